@@ -1,0 +1,1 @@
+"""Solve and learn finite Markov decision processes."""

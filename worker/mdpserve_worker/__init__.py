@@ -1,0 +1,1 @@
+"""The algorithms, the Redis store and the Celery worker that joins them."""

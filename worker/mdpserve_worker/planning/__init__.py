@@ -1,0 +1,1 @@
+"""Dynamic programming on a known model: arrays in, arrays out."""
