@@ -1,0 +1,1 @@
+"""Benchmarks of mdpserve, alone and beside other solvers."""
