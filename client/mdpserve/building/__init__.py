@@ -1,0 +1,1 @@
+"""Models and logs from the forms that people already have them in."""
