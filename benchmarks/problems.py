@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
@@ -28,11 +29,11 @@ class Problem:
     criterion: Criterion
     horizon: int = 0
 
-    @property
+    @cached_property
     def first_pairs(self) -> np.ndarray:
         return np.searchsorted(self.workload.state, np.arange(self.workload.states))
 
-    @property
+    @cached_property
     def policy_pairs(self) -> np.ndarray:
         """The policy to evaluate, as a pair for each state: a fixed random choice."""
         counts = np.bincount(self.workload.state)
