@@ -22,7 +22,7 @@ _compact_json = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False).enco
 
 
 def encode(key: object) -> str:
-    """The text of a key: `7`, `[3,"gold"]`, `low`, or `"7"` for a string that reads as another key."""
+    """The text of a key: `7`, `[3,"gold"]`, `low`, or `"7"` for the string that spells 7."""
     plain = as_key(key)
     if isinstance(plain, str) and decode(plain) == plain:
         return plain

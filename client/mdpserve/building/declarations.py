@@ -99,7 +99,7 @@ def check_inferred_terminals(model: Model) -> None:
 
 
 def _with_terminals(model: Model, terminal: list[int]) -> Model:
-    """Hold the model to its declared terminal states, dropping the idle loops that stand for one."""
+    """Hold the model to its declared terminal states, dropping any idle loops on them."""
     arrays, states = model.arrays, model.states
     declared = np.zeros(len(states), np.bool_)
     declared[terminal] = True

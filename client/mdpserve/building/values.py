@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from mdpserve.arrays import Flags, Floats, Indices
+from mdpserve.arrays import NOT_LOGGED, Flags, Floats, Indices
 from mdpserve.labels import Labels, decode, encode, quoted, shown
 from mdpserve.validation.faults import invalid, refuse
 
@@ -75,9 +75,12 @@ def in_label_order(texts: Iterable[str]) -> list[str]:
 def indexed(
     noun: str, text_columns: Sequence[Sequence[str]], order: Sequence[str] = ()
 ) -> tuple[Labels, list[Indices]]:
-    """The labels in some columns, and each column as indices. An `order` must list them all."""
-    texts = list(order) or in_label_order(chain(*text_columns))
-    positions = {text: i for i, text in enumerate(texts)}
+    """The labels in some columns, and each column as indices, NOT_LOGGED where it is empty.
+
+    An `order`, if given, must list every label.
+    """
+    texts = list(order) or in_label_order(filter(None, chain(*text_columns)))
+    positions = {text: i for i, text in enumerate(texts)} | {"": NOT_LOGGED}
     if order:
         refuse(
             f"{noun}s",

@@ -2,9 +2,10 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import pairwise
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from mdpserve.arrays import Flags, Indices
 from mdpserve.errors import InvalidInput, Violation
@@ -22,7 +23,10 @@ def invalid(field: str, description: str) -> InvalidInput:
 
 
 def refuse(
-    field: str, faults: Sequence[T], describe: Callable[[T], str], count: int | None = None
+    field: str,
+    faults: Sequence[T] | NDArray[Any],
+    describe: Callable[[T], str],
+    count: int | None = None,
 ) -> None:
     """Raise if there are any faults, describing the first few and counting the rest."""
     if not len(faults):
