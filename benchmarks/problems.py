@@ -39,6 +39,10 @@ class Problem:
         counts = np.bincount(self.workload.state)
         return self.first_pairs + np.random.default_rng(0).integers(counts)
 
+    @cached_property
+    def policy(self) -> np.ndarray:
+        return self.workload.action[self.policy_pairs]
+
 
 Builder = Callable[[float], Problem]
 

@@ -21,7 +21,7 @@ def settings(problem: Problem) -> list[Setting]:
     if problem.criterion not in ("discounted", "total"):
         return []
     # In policy iteration the one limit caps both the improvements and the sweeps between them.
-    limits = [("vigs", UNLIMITED), ("pi", 100), ("pi", 1000), ("vi", UNLIMITED)]
+    limits = [("vigs", UNLIMITED), ("pi", 100), ("pi", 1000)]
     return [{"method": name, "max_iter": limit, "tolerance": ACCURACY} for name, limit in limits]
 
 

@@ -16,15 +16,13 @@ def settings(problem: Problem) -> list[Setting]:
     if problem.criterion not in ("discounted", "average"):
         return []
     methods: list[Setting] = [
-        *({"algorithm": "mpi", "parIterLim": k} for k in (100, 20, 5)),
+        *({"algorithm": "mpi", "parIterLim": k} for k in (20, 100, 5)),
         {"algorithm": "pi"},
-        {"algorithm": "vi"},
         {"algorithm": "mpi", "parIterLim": 20, "parallel": False},
     ]
     if problem.criterion == "discounted":
         methods += [
-            {"algorithm": "mpi", "update": "gs", "parIterLim": 100},
-            {"algorithm": "mpi", "update": "gs", "parIterLim": 10},
+            {"algorithm": "mpi", "update": "gs", "parIterLim": 30},
             {"algorithm": "vi", "update": "gs"},
         ]
     return [method | {"tolerance": ACCURACY} for method in methods]

@@ -15,9 +15,7 @@ UNLIMITED = 10**9
 
 def settings(problem: Problem) -> list[Setting]:
     tolerance = 2 * ACCURACY  # It promises half of its epsilon.
-    modified = [
-        {"method": "mpi", "k": k, "tolerance": tolerance} for k in (100, 30, 10, 5, 3, 1, 300)
-    ]
+    modified = [{"method": "mpi", "k": k, "tolerance": tolerance} for k in (100, 30, 10, 5, 3, 300)]
     methods: list[Setting] = {
         "discounted": [modified[0], {"method": "pi"}, *modified[1:]],
         "evaluation": [*modified, {"method": "evaluate_policy"}],
@@ -43,7 +41,7 @@ def solve(
     w = problem.workload
     if setting.get("dense"):
         model = DiscreteDP(w.reward, w.transitions.toarray(), w.discount, w.state, w.action)
-    policy = w.action[problem.policy_pairs]
+    policy = problem.policy
     with stopwatch:
         if setting["method"] == "backward_induction":
             return backward_induction(model, problem.horizon)[0][0]
