@@ -1,0 +1,148 @@
+"""The Bellman operators, from which the methods are composed."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from mdpserve.arrays import Floats, Indices
+from mdpserve_worker.jit import fast_kernel, kernel
+from mdpserve_worker.planning.problem import Problem
+from mdpserve_worker.planning.rows import EPSILON, Rows, Unsigned, expected
+from mdpserve_worker.planning.threads import in_parallel
+
+NOISE = 4 * EPSILON
+"""Numbers whose relative difference is below this count as equal."""
+
+
+class Estimate(NamedTuple):
+    """A method's answer so far."""
+
+    values: Floats  # [S]
+    policy: Indices  # [S]
+    residual: float = math.inf  # the most that a backup would move a value, beyond its noise
+
+
+class Backup(NamedTuple):
+    """One application of the optimal Bellman operator."""
+
+    values: Floats  # [S] the result
+    policy: Indices  # [S] greedy for the input
+    residual: float
+    switches: int  # how many states changed their pair
+
+
+def backup(
+    problem: Problem,
+    values: Floats,
+    policy: Indices,
+    q: Floats | None = None,
+    rise: float = math.inf,
+) -> Backup:
+    """Take the best pair in each state, keeping the policy's own on a tie. Fills `q` if given.
+
+    If `q` already bounds the Q values to within `rise`, pairs that cannot be the best are skipped
+    without reading their rows, and `q` is left as an upper bound for them.
+    """
+    result, policy = np.empty(len(values)), policy.copy()
+    if q is None:
+        q = np.empty(problem.pair_count)
+    arrays = problem.pair_offsets, problem.rows, problem.rewards, problem.discount
+    shards = in_parallel(_backup, problem.shards, *arrays, values, rise, q, policy, result)
+    residuals, switches = zip(*shards, strict=True)
+    return Backup(result, policy, max(residuals), sum(switches))
+
+
+def greedy(problem: Problem, values: Floats, policy: Indices) -> Estimate:
+    """These values, with the policy that is greedy for them."""
+    step = backup(problem, values, policy)
+    return Estimate(values, step.policy, step.residual)
+
+
+def repeat_backups(problem: Problem, values: Floats, count: int) -> Floats:
+    """The values after `count` backups."""
+    policy, q = problem.first_policy(), np.empty(problem.pair_count)
+    if len(problem.shards) > 2:
+        for _ in range(count):
+            values = backup(problem, values, policy, q).values
+        return values
+    arrays = problem.pair_offsets, problem.rows, problem.rewards, problem.discount
+    return _repeat(*arrays, values.copy(), np.empty(len(values)), count)
+
+
+def best_pairs(problem: Problem, scores: Floats) -> Indices:
+    """[S] the first pair with the highest score in each state."""
+    policy = problem.first_policy()
+    _best_pairs(problem.pair_offsets, scores, policy)
+    return policy
+
+
+@fast_kernel
+def _backup(
+    first: int,
+    end: int,
+    pair_offsets: Unsigned,
+    rows: Rows,
+    rewards: Floats,
+    discount: float,
+    values: Floats,
+    rise: float,
+    q: Floats,
+    policy: Indices,
+    result: Floats,
+) -> tuple[float, int]:
+    residual, switches = 0.0, 0
+    for state in range(np.uint32(first), np.uint32(end)):
+        if policy[state] < 0:
+            result[state] = 0.0
+            continue
+        choice = held = np.uint32(policy[state])
+        best = q[held] = rewards[held] + discount * expected(rows, held, values)
+        for pair in range(pair_offsets[state], pair_offsets[state + 1]):
+            if pair == held:
+                continue
+            worth = q[pair] + rise
+            if not worth < best:
+                worth = rewards[pair] + discount * expected(rows, pair, values)
+                if worth > best:
+                    best, choice = worth, np.uint32(pair)
+            q[pair] = worth
+        noise = NOISE * abs(best)
+        if best - q[held] > noise:
+            policy[state] = choice
+            switches += 1
+        change = abs(best - values[state])
+        if change > noise:
+            residual = max(residual, change)
+        result[state] = best
+    return residual, switches
+
+
+@fast_kernel
+def _repeat(
+    pair_offsets: Unsigned,
+    rows: Rows,
+    rewards: Floats,
+    discount: float,
+    values: Floats,
+    spare: Floats,
+    count: int,
+) -> Floats:
+    for _ in range(count):
+        for state in range(len(values)):
+            begin, end = pair_offsets[state], pair_offsets[state + 1]
+            best = -np.inf if begin < end else 0.0
+            for pair in range(begin, end):
+                best = max(best, rewards[pair] + discount * expected(rows, pair, values))
+            spare[state] = best
+        values, spare = spare, values
+    return values
+
+
+@kernel
+def _best_pairs(pair_offsets: Unsigned, scores: Floats, policy: Indices) -> None:
+    for state in range(len(policy)):
+        best = -np.inf
+        for pair in range(pair_offsets[state], pair_offsets[state + 1]):
+            if scores[pair] > best:
+                best, policy[state] = scores[pair], pair

@@ -1,0 +1,1 @@
+"""The linear equations of a fixed policy: values = rewards + discount × P values."""

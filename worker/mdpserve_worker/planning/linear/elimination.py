@@ -1,0 +1,164 @@
+"""Gaussian elimination of a chain's states: exact, or with the small terms dropped.
+
+Each pivot is found by adding up the chances of leaving the state, as Grassmann, Taksar and Heyman
+do. Nothing is subtracted, so a chain that takes 2^100 steps to end loses no digits.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from mdpserve.arrays import Floats, Indices
+from mdpserve_worker.jit import fast_kernel, inlined, kernel
+from mdpserve_worker.planning.progress import BATCH_WORK, Progress
+from mdpserve_worker.planning.rows import Rows, Unsigned, expected
+
+
+class Factors(NamedTuple):
+    """Row i is eliminated in terms of the rows before it, leaving terms in the rows after it."""
+
+    earlier: Rows
+    later: Rows
+    scales: Floats  # [S] one over each pivot
+
+
+class TooDense(Exception):
+    """The factors would not fit the space allowed."""
+
+
+def factorise(rows: Rows, discount: float, cutoff: float, room: int, progress: Progress) -> Factors:
+    """Eliminate the states in order, dropping new terms below `cutoff`, in `room` terms a side."""
+    count = len(rows.offsets) - 1
+    # Pages that are never written cost no memory.
+    earlier = Rows(np.zeros(count + 1, np.uint32), np.empty(room, np.uint32), np.empty(room))
+    later = Rows(np.zeros(count + 1, np.uint32), np.empty(room, np.uint32), np.empty(room))
+    factors = Factors(earlier, later, np.empty(count))
+    work = np.empty(count), np.zeros(count), np.empty(count, np.uint32)
+    done = 0
+    while (done := _eliminate(done, rows, discount, cutoff, factors, *work)) < count:
+        if done < 0:
+            raise TooDense
+        progress.check()
+    return factors
+
+
+@fast_kernel
+def substitute(factors: Factors, rewards: Floats, values: Floats) -> None:
+    """Fill in the values that solve the factorised equations."""
+    earlier, later, scales = factors
+    for state in range(len(values)):
+        values[state] = (rewards[state] + expected(earlier, state, values)) * scales[state]
+    for back in range(len(values)):
+        state = np.uint32(len(values) - 1 - back)
+        values[state] += expected(later, state, values)
+
+
+@kernel
+def _eliminate(
+    first: int,
+    rows: Rows,
+    discount: float,
+    cutoff: float,
+    factors: Factors,
+    escapes: Floats,
+    weights: Floats,
+    pending: Unsigned,
+) -> int:
+    """Eliminate a batch of states. Returns the next one, or -1 if there is no more room.
+
+    `weights` holds the current row by column, and `pending` its earlier columns, latest first.
+    `escapes` is the share of each finished row that leads to no later state.
+    """
+    earlier, later, scales = factors
+    work = 0
+    for state in range(first, len(scales)):
+        if work > BATCH_WORK:
+            return state
+        low, high = np.int64(earlier.offsets[state]), np.int64(later.offsets[state])
+        if max(low, high) + len(scales) > len(later.next_states):
+            return -1
+        begin, end = rows.offsets[state], rows.offsets[state + 1]
+        escape = 1.0 - discount if begin < end else 1.0
+        waiting = 0
+        for t in range(begin, end):
+            column, weight = rows.next_states[t], discount * rows.probabilities[t]
+            if column != state and weight > 0:
+                if weights[column] == 0:
+                    waiting, high = _enter(column, state, pending, waiting, later, high)
+                weights[column] += weight
+        while waiting:
+            waiting -= 1
+            via = pending[waiting]
+            share, weights[via] = weights[via], 0.0
+            earlier.next_states[low], earlier.probabilities[low] = via, share
+            low += 1
+            if share <= cutoff:
+                escape += share
+                continue
+            escape += share * escapes[via]
+            work += 1 + waiting // 8 + np.int64(later.offsets[via + 1] - later.offsets[via])
+            for t in range(later.offsets[via], later.offsets[via + 1]):
+                column, weight = later.next_states[t], share * later.probabilities[t]
+                if column == state:
+                    continue
+                if weights[column] == 0:
+                    if weight <= cutoff:
+                        escape += weight
+                        continue
+                    waiting, high = _enter(column, state, pending, waiting, later, high)
+                weights[column] += weight
+        pivot = escape
+        for i in range(later.offsets[state], high):
+            pivot += weights[later.next_states[i]]
+        scales[state] = scale = 1.0 / pivot
+        escapes[state] = escape * scale
+        for i in range(later.offsets[state], high):
+            later.probabilities[i] = weights[later.next_states[i]] * scale
+            weights[later.next_states[i]] = 0.0
+        earlier.offsets[state + 1], later.offsets[state + 1] = low, high
+    return len(scales)
+
+
+@inlined
+def _enter(
+    column: int, state: int, pending: Unsigned, waiting: int, later: Rows, high: int
+) -> tuple[int, int]:
+    """Note a column that is new to the row."""
+    if column > state:
+        later.next_states[high] = column
+        return waiting, high + 1
+    slot = waiting
+    while slot and pending[slot - 1] < column:
+        pending[slot] = pending[slot - 1]
+        slot -= 1
+    pending[slot] = column
+    return waiting + 1, high
+
+
+def downstream_first(rows: Rows) -> Indices:
+    """The states in an order that puts each after its successors, except where a cycle closes."""
+    count = len(rows.offsets) - 1
+    order = np.empty(count, np.int32)
+    _postorder(rows, order, np.zeros(count, np.bool_), np.empty(count, np.uint32))
+    return order
+
+
+@kernel
+def _postorder(rows: Rows, order: Indices, seen: Indices, path: Unsigned) -> None:
+    done = 0
+    for root in range(len(order)):
+        depth = -1 if seen[root] else 0
+        path[0] = root
+        while depth >= 0:
+            state = path[depth]
+            seen[state] = True
+            likeliest = 0.0
+            for t in range(rows.offsets[state], rows.offsets[state + 1]):
+                if rows.probabilities[t] > likeliest and not seen[rows.next_states[t]]:
+                    likeliest, path[depth + 1] = rows.probabilities[t], rows.next_states[t]
+            if likeliest:
+                depth += 1
+            else:
+                order[done] = state
+                done += 1
+                depth -= 1

@@ -1,0 +1,126 @@
+"""Two iterations for a chain's equations. Each starts from zero and says if it met its goal."""
+
+import math
+
+import numpy as np
+
+from mdpserve.arrays import Floats
+from mdpserve_worker.jit import fast_kernel
+from mdpserve_worker.planning.linear.elimination import Factors, substitute
+from mdpserve_worker.planning.progress import Progress
+from mdpserve_worker.planning.rows import Rows, expected, look_ahead
+
+SLOW_SWEEP = 0.8
+"""Sweeps that leave more than this share of the residual lose to BiCGStab."""
+
+
+def sweep(
+    rows: Rows, discount: float, rewards: Floats, goal: float, progress: Progress
+) -> tuple[Floats, bool]:
+    """Jacobi sweeps, each followed by the common shift that makes the residuals sum to zero.
+
+    The shift removes the slowest error, so a chain that mixes fast is solved at any discount.
+    """
+    moving = (rows.offsets[1:] != rows.offsets[:-1]).astype(np.float64)
+    kept = discount * moving
+    if not moving.all():
+        kept = look_ahead(rows, np.zeros(len(rewards)), discount, moving)
+    leak = float((moving - kept).sum())
+    values, swept, history = np.zeros(len(rewards)), rewards.copy(), []
+    while True:
+        history.append(_shift(values, swept, moving, kept, leak))
+        if history[-1] <= goal:
+            return swept, True
+        if len(history) > 4 and not history[-1] < history[-4] * SLOW_SWEEP**3:
+            return values, False
+        progress.check()
+        values, swept = swept, look_ahead(rows, rewards, discount, swept)
+
+
+def bicgstab(
+    rows: Rows,
+    discount: float,
+    factors: Factors,
+    rewards: Floats,
+    goal: float,
+    steps: int,
+    progress: Progress,
+) -> tuple[Floats, bool]:
+    """Van der Vorst's stabilised biconjugate gradients, preconditioned by the factors."""
+    values, direction, image, trial, effect = np.zeros((5, len(rewards)))
+    residual, shadow = rewards.copy(), rewards
+    rho = alpha = omega = 1.0
+    for _ in range(steps):
+        rho = _turn(shadow, residual, image, direction, rho, alpha, omega)
+        substitute(factors, direction, trial)
+        alpha = _ratio(rho, _apply(rows, discount, trial, shadow, image)[0])
+        if _advance(alpha, trial, image, values, residual) <= goal:
+            return values, True
+        substitute(factors, residual, trial)
+        omega = _ratio(*_apply(rows, discount, trial, residual, effect))
+        if _advance(omega, trial, effect, values, residual) <= goal:
+            return values, True
+        if not alpha or not omega:
+            break
+        progress.check()
+    return values, False
+
+
+def _ratio(top: float, bottom: float) -> float:
+    """Zero where the method breaks down."""
+    return top / bottom if bottom and math.isfinite(top / bottom) else 0.0
+
+
+@fast_kernel
+def _shift(values: Floats, swept: Floats, moving: Floats, kept: Floats, leak: float) -> float:
+    """Make `swept` the sweep of the shifted values. Returns the residual of those."""
+    total = 0.0
+    for state in range(len(values)):
+        total += (swept[state] - values[state]) * moving[state]
+    shift, largest = total / leak if leak > 0 else 0.0, 0.0
+    for state in range(len(values)):
+        swept[state] += shift * kept[state]
+        largest = max(largest, abs(swept[state] - values[state] - shift * moving[state]))
+    return largest
+
+
+@fast_kernel
+def _turn(
+    shadow: Floats,
+    residual: Floats,
+    image: Floats,
+    direction: Floats,
+    old_rho: float,
+    alpha: float,
+    omega: float,
+) -> float:
+    rho = 0.0
+    for state in range(len(residual)):
+        rho += shadow[state] * residual[state]
+    beta = rho / old_rho * alpha / omega
+    for state in range(len(residual)):
+        direction[state] = residual[state] + beta * (direction[state] - omega * image[state])
+    return rho
+
+
+@fast_kernel
+def _apply(
+    rows: Rows, discount: float, vector: Floats, other: Floats, image: Floats
+) -> tuple[float, float]:
+    """image = (I - discount × P) vector. Returns its products with `other` and with itself."""
+    with_other = with_itself = 0.0
+    for state in range(len(vector)):
+        entry = image[state] = vector[state] - discount * expected(rows, state, vector)
+        with_other += entry * other[state]
+        with_itself += entry * entry
+    return with_other, with_itself
+
+
+@fast_kernel
+def _advance(step: float, trial: Floats, image: Floats, values: Floats, residual: Floats) -> float:
+    largest = 0.0
+    for state in range(len(values) if step else 0):
+        values[state] += step * trial[state]
+        residual[state] -= step * image[state]
+        largest = max(largest, abs(residual[state]))
+    return largest if step else np.inf

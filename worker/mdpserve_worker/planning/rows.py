@@ -1,0 +1,94 @@
+"""Sparse rows of transition probabilities."""
+
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mdpserve.arrays import Floats, Indices
+from mdpserve_worker.jit import fast_kernel, inlined, kernel
+from mdpserve_worker.planning.threads import in_parallel, shard
+
+Unsigned: TypeAlias = NDArray[np.uint32]
+"""Indices that spare kernels the check for a negative one."""
+
+EPSILON = float(np.finfo(np.float64).eps)
+"""Twice the largest relative error of one floating-point operation."""
+
+
+class Rows(NamedTuple):
+    """Each row is a distribution over next states. An empty row ends the episode."""
+
+    offsets: Unsigned
+    next_states: Unsigned
+    probabilities: Floats
+
+
+@inlined
+def expected(rows: Rows, row: int, values: Floats) -> float:
+    """The mean of `values` over the row's next states."""
+    total = 0.0
+    for t in range(rows.offsets[row], rows.offsets[row + 1]):
+        total += rows.probabilities[t] * values[rows.next_states[t]]
+    return total
+
+
+def look_ahead(rows: Rows, rewards: Floats, discount: float, values: Floats) -> Floats:
+    """For each row, its reward plus the discounted mean of `values`."""
+    result = np.empty(len(rewards))
+    in_parallel(_look_ahead, shard(rows.offsets), rows, rewards, discount, values, result)
+    return result
+
+
+def select(rows: Rows, chosen: Indices) -> Rows:
+    """A compact copy of the chosen rows. A negative choice gives an empty row."""
+    offsets = np.empty(len(chosen) + 1, np.uint32)
+    size = _place(rows.offsets, chosen, offsets)
+    copy = Rows(offsets, np.empty(size, np.uint32), np.empty(size))
+    in_parallel(_copy, shard(offsets), rows, chosen, copy)
+    return copy
+
+
+def relabel(rows: Rows, labels: Indices) -> None:
+    """Replace each next state by its label, in place."""
+    _relabel(rows.next_states, labels)
+
+
+@fast_kernel
+def _look_ahead(
+    first: int,
+    end: int,
+    rows: Rows,
+    rewards: Floats,
+    discount: float,
+    values: Floats,
+    result: Floats,
+) -> None:
+    for row in range(np.uint32(first), np.uint32(end)):
+        result[row] = rewards[row] + discount * expected(rows, row, values)
+
+
+@kernel
+def _place(offsets: Unsigned, chosen: Indices, placed: Unsigned) -> int:
+    size = placed[0] = 0
+    for i, row in enumerate(chosen):
+        if row >= 0:
+            size += np.int64(offsets[row + 1]) - np.int64(offsets[row])
+        placed[i + 1] = size
+    return size
+
+
+@kernel
+def _copy(first: int, end: int, rows: Rows, chosen: Indices, copy: Rows) -> None:
+    for i in range(np.uint32(first), np.uint32(end)):
+        source = rows.offsets[np.uint32(max(chosen[i], 0))]
+        for t in range(copy.offsets[i], copy.offsets[i + 1]):
+            copy.next_states[t] = rows.next_states[source]
+            copy.probabilities[t] = rows.probabilities[source]
+            source += np.uint32(1)
+
+
+@kernel
+def _relabel(states: Unsigned, labels: Indices) -> None:
+    for t in range(len(states)):
+        states[t] = labels[states[t]]

@@ -1,0 +1,44 @@
+"""Runs a kernel on every core. numba's own thread layers do not survive the worker's fork."""
+
+import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from itertools import pairwise
+from typing import Any, TypeVar
+
+import numba
+import numpy as np
+from numpy.typing import NDArray
+
+Result = TypeVar("Result")
+
+THREADS: int = numba.config.NUMBA_NUM_THREADS
+MIN_SHARD_WORK = 100_000
+"""Fewer transitions than this take less time than waking a thread."""
+
+
+@cache
+def _pool() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(THREADS, thread_name_prefix="planning")
+
+
+os.register_at_fork(after_in_child=_pool.cache_clear)
+
+
+def shard(offsets: NDArray[np.uint32]) -> Sequence[int]:
+    """Cut items into runs of about equal work; `offsets` is the work that precedes each item."""
+    count, work = len(offsets) - 1, int(offsets[-1])
+    shards = min(THREADS, work // MIN_SHARD_WORK)
+    if shards < 2:
+        return (0, count)
+    shares = (np.arange(1, shards) * (work // shards)).astype(np.uint32)
+    return (0, *np.searchsorted(offsets, shares).tolist(), count)
+
+
+def in_parallel(kernel: Callable[..., Result], cuts: Sequence[int], *args: Any) -> list[Result]:
+    """Call `kernel(first, end, *args)` for each run between two cuts."""
+    if len(cuts) == 2:
+        return [kernel(*cuts, *args)]
+    others = [_pool().submit(kernel, *run, *args) for run in pairwise(cuts[1:])]
+    return [kernel(*cuts[:2], *args), *(other.result() for other in others)]
