@@ -5,9 +5,9 @@ The builders import this module, and some import polars, so each method imports 
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from os import PathLike
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 import numpy as np
 
@@ -15,6 +15,11 @@ from mdpserve.arrays import ModelArrays
 from mdpserve.content import Content
 from mdpserve.labels import Key, Labels
 from mdpserve.validation.models import canonical_model
+
+if TYPE_CHECKING:
+    import polars
+
+    from mdpserve.building.declarations import Declarations
 
 Start: TypeAlias = Key | list[Key] | Mapping[Any, float]
 """One state, a list of equally likely states, or each state's probability."""
@@ -61,10 +66,9 @@ class Model(Content[ModelArrays]):
         A sixth item, if true, ends the episode with that outcome. Given `terminal`, any other
         state without rows is an error.
         """
-        from mdpserve.building.declarations import Declarations
         from mdpserve.building.rows import model_from_rows
 
-        return model_from_rows(rows, Declarations.of_keys(terminal, start, state_rewards))
+        return model_from_rows(rows, _declared(terminal, start, state_rewards))
 
     @staticmethod
     def from_pairs(
@@ -85,23 +89,139 @@ class Model(Content[ModelArrays]):
         `transitions` is a pairs × states matrix, sparse or dense; `reward` may be one too.
         `states` and `actions` name the indices.
         """
-        from mdpserve.building.declarations import Declarations
         from mdpserve.building.pairs import model_from_pairs
 
-        declared = Declarations.of_keys(terminal, start, state_rewards)
+        declared = _declared(terminal, start, state_rewards)
         return model_from_pairs(state, action, transitions, reward, states, actions, declared)
+
+    @staticmethod
+    def from_matrices(
+        transitions: Any,
+        rewards: Any,
+        *,
+        axes: Literal["action,state,next_state", "state,action,next_state"],
+        states: Iterable[Key] | None = None,
+        actions: Iterable[Key] | None = None,
+        terminal: Iterable[Key] | None = None,
+        start: Start | None = None,
+    ) -> Model:
+        """From probabilities along the stated `axes`; actions first, they may be sparse matrices.
+
+        `rewards` has shape (states,), (states, actions), or that of `transitions`.
+        """
+        from mdpserve.building.toolboxes import model_from_matrices
+
+        declared = _declared(terminal, start)
+        return model_from_matrices(transitions, rewards, axes, states, actions, declared)
+
+    @staticmethod
+    def from_mdptoolbox(transitions: Any, rewards: Any, **options: Any) -> Model:
+        """From pymdptoolbox's `P[action][state, next_state]` and `R`; see `from_matrices`."""
+        return Model.from_matrices(transitions, rewards, axes="action,state,next_state", **options)
+
+    @staticmethod
+    def from_quantecon(
+        rewards: Any,
+        transitions: Any = None,
+        s_indices: Any = None,
+        a_indices: Any = None,
+        *,
+        states: Iterable[Key] | None = None,
+        actions: Iterable[Key] | None = None,
+        terminal: Iterable[Key] | None = None,
+        start: Start | None = None,
+    ) -> Model:
+        """From a `DiscreteDP`, or its `R` and `Q` in either form. −inf bars an action."""
+        from mdpserve.building.toolboxes import model_from_quantecon
+
+        return model_from_quantecon(
+            rewards, transitions, s_indices, a_indices, states, actions, _declared(terminal, start)
+        )
+
+    @staticmethod
+    def from_gymnasium(env: Any, *, start: Start | None = None) -> Model:
+        """From a toy-text environment, with its `terminated` flags and its start distribution."""
+        from mdpserve.building.environments import model_from_gymnasium
+
+        return model_from_gymnasium(env, _declared(start=start))
+
+    @staticmethod
+    def from_function(
+        outcomes: Callable[[Any], Any], start: Start, *, max_states: int = 1_000_000
+    ) -> Model:
+        """From every state that can be reached from `start`.
+
+        `outcomes(state)` returns or yields `(action, next_state, probability, reward)`, with
+        `terminated` as an optional fifth item. A state with no outcomes is terminal.
+        """
+        from mdpserve.building.exploration import model_from_function
+
+        return model_from_function(outcomes, start, _declared(start=start), max_states)
+
+    @staticmethod
+    def from_frame(
+        frame: Any,
+        *,
+        terminal: Iterable[Key] | None = None,
+        start: Start | None = None,
+        state_rewards: Mapping[Any, float] | None = None,
+        **columns: str | Sequence[str] | None,
+    ) -> Model:
+        """From a pandas or polars frame, or a dict of columns, laid out as for `read`."""
+        from mdpserve.tables.frames import FrameTable
+        from mdpserve.tables.models import model_from_table
+        from mdpserve.tables.sources import polars_errors_explained
+
+        declared = _declared(terminal, start, state_rewards)
+        with polars_errors_explained():
+            return model_from_table(FrameTable(frame), columns, declared)
 
     @staticmethod
     def read(
         path: str | PathLike[str],
         *,
-        columns: Mapping[str, str | Sequence[str]] | None = None,
+        decimal: str | None = None,
         terminal: Iterable[Key] | None = None,
         start: Start | None = None,
         state_rewards: Mapping[Any, float] | None = None,
+        **columns: str | Sequence[str] | None,
     ) -> Model:
-        """From a CSV, TSV, Parquet, JSON or .npz file. The options apply to tables."""
-        from mdpserve.building.declarations import Declarations
-        from mdpserve.files import read_model
+        """From a CSV, TSV, Parquet, JSON or .npz file. The options apply to tables.
 
-        return read_model(path, columns or {}, Declarations.of_keys(terminal, start, state_rewards))
+        A table has the columns state, action, next_state, probability, reward and optionally
+        terminated. Name others by role, as in `reward="profit"` or `state=["x", "y"]`. `decimal`
+        is the decimal mark, "." or ",", for a file that leaves it in doubt.
+        """
+        from mdpserve.files import read_as
+
+        return read_as(Model, path, columns, decimal, _declared(terminal, start, state_rewards))
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write .npz or .json, or else .csv, .tsv or .parquet if a table can hold the model."""
+        from mdpserve.files import save
+
+        save(self, path)
+
+    def to_frame(self) -> polars.DataFrame:
+        """The transitions, one to a row. The start distribution is not among them."""
+        from mdpserve.tables.export import model_frame
+
+        return model_frame(self)
+
+    def summary(self) -> dict[str, Any]:
+        """Counts, the range of rewards, the terminal states, and notes on likely slips."""
+        from mdpserve.summaries import model_summary
+
+        return model_summary(self)
+
+    def __repr__(self) -> str:
+        return (
+            f"<Model of {len(self.states):,} states, {len(self.actions):,} actions "
+            f"and {self.arrays.transition_count:,} transitions>"
+        )
+
+
+def _declared(terminal: Any = None, start: Any = None, state_rewards: Any = None) -> Declarations:
+    from mdpserve.building.declarations import Declarations
+
+    return Declarations.of_keys(terminal, start, state_rewards)

@@ -1,0 +1,131 @@
+"""Cells as labels and as truth values. Each distinct cell is tidied once, however many rows."""
+
+from collections.abc import Sequence
+from typing import NamedTuple, cast
+
+import numpy as np
+import polars as pl
+
+from mdpserve.arrays import Flags, Indices
+from mdpserve.building.values import indexed
+from mdpserve.files.cells import without_guard
+from mdpserve.labels import Labels, decode, encode, shown
+from mdpserve.tables.table import Cells, Column, categories, trimmed
+from mdpserve.validation.faults import invalid
+
+# Spreadsheets write truth values in the user's language.
+TRUE_WORDS = ["1", "true", "t", "yes", "y", "wahr", "vrai", "verdadero", "vero"]
+FALSE_WORDS = ["", "0", "false", "f", "no", "n", "falsch", "faux", "falso"]
+
+
+class Coded(NamedTuple):
+    """A column as its distinct texts, in order of first appearance, and an index for each row."""
+
+    texts: pl.Series
+    codes: Indices
+
+    def rows_where(self, marks: pl.Series) -> Flags:
+        return marks.to_numpy()[self.codes]
+
+
+def _coded(cells: pl.Series) -> Coded:
+    if not isinstance(cells.dtype, pl.Categorical):
+        cells = cells.to_frame().select(pl.first().cast(categories())).to_series()
+    physical = cells.to_physical()
+    spare = cast(int, physical.max() or 0) + 1  # the code for a missing cell
+    raw = physical.fill_null(spare)
+    firsts = raw.arg_unique()
+    renumbered = np.empty(spare + 1, np.int32)
+    renumbered[raw.gather(firsts).to_numpy()] = np.arange(len(firsts))
+    return Coded(cells.gather(firsts).cast(pl.String), renumbered.take(raw.to_numpy()))
+
+
+def tidy(cells: pl.Series) -> pl.Series:
+    """Cells as labels: without padding, and with accents composed."""
+    return trimmed(cells).str.normalize("NFC")
+
+
+def _tidied(column: Column, guarded: bool) -> Coded:
+    raw = _coded(column.cells)
+    texts = tidy(raw.texts)
+    if guarded and texts.str.starts_with("'").any():
+        texts = pl.Series(map(without_guard, texts), dtype=pl.String)
+    if texts.equals(raw.texts):
+        return raw
+    merged = _coded(texts)
+    return Coded(merged.texts, merged.codes[raw.codes])
+
+
+def _combinations(parts: Sequence[Coded]) -> tuple[Indices, Indices]:
+    """Number the distinct rows of several columns: where each first appears, and every row's."""
+    codes = parts[0].codes
+    for part in parts[1:]:
+        keys = pl.Series(codes.astype(np.int64) * len(part.texts) + part.codes)
+        codes = _coded(keys.cast(pl.String)).codes
+    return pl.Series(codes).arg_unique().to_numpy(), codes
+
+
+def _as_tuples(columns: Sequence[Column], parts: Sequence[Coded]) -> Coded:
+    """One label for several columns. It is empty where they all are."""
+    if len(parts) == 1:
+        return parts[0]
+    blanks = [part.rows_where(part.texts == "") for part in parts]
+    present = ~np.logical_and.reduce(blanks)
+    for column, blank in zip(columns, blanks, strict=True):
+        column.refuse_empty(blank & present)
+    firsts, codes = _combinations(parts)
+    rows = zip(*(part.texts.gather(part.codes[firsts]).to_list() for part in parts), strict=True)
+    texts = [encode(tuple(map(decode, row))) if row[0] else "" for row in rows]
+    return Coded(pl.Series(texts, dtype=pl.String), codes)
+
+
+def _restore_integers(part: Coded, twin: Coded) -> Coded:
+    """pandas saves a next_state column with gaps as 3.0, where the state column has 3."""
+
+    def all_match(coded: Coded, pattern: str) -> bool:
+        return coded.texts.str.contains(f"^({pattern})?$").all()
+
+    if all_match(part, r"-?[0-9]+\.0+") and all_match(twin, "-?[0-9]+"):
+        return Coded(part.texts.str.replace(r"\.0+$", ""), part.codes)
+    return part
+
+
+def read_labels(cells: Cells, noun: str, *roles: str) -> tuple[Labels, list[Indices]]:
+    """The labels that the roles share, and each role's indices, NOT_LOGGED where it is empty."""
+    columns = [cells.columns[role] for role in roles]
+    parts = [[_tidied(column, cells.separator is not None) for column in each] for each in columns]
+    if len(parts) == 2 and len(parts[0]) == len(parts[1]):
+        twins = list(zip(*parts, strict=True))
+        parts = [
+            [_restore_integers(state, target) for state, target in twins],
+            [_restore_integers(target, state) for state, target in twins],
+        ]
+    elif len(parts) == 2:
+        widths = f"{len(parts[0])} and {len(parts[1])}"
+        raise invalid(roles[1], f"state and next_state span {widths} columns; they must match")
+    coded = [_as_tuples(*role) for role in zip(columns, parts, strict=True)]
+    labels, positions = indexed(noun, [each.texts.to_list() for each in coded])
+    return labels, [where.take(each.codes) for where, each in zip(positions, coded, strict=True)]
+
+
+def read_episodes(cells: Cells) -> Indices:
+    """Each row's episode, numbered in order of first appearance."""
+    parts = [_tidied(column, guarded=False) for column in cells.columns["episode"]]
+    for column, part in zip(cells.columns["episode"], parts, strict=True):
+        if (blank := part.texts == "").any():
+            column.refuse_empty(part.rows_where(blank))
+    return parts[0].codes if len(parts) == 1 else _combinations(parts)[1]
+
+
+def read_flags(cells: Cells, role: str) -> Flags:
+    """A column of truth values. An empty cell is false, as is every row without the column."""
+    if role not in cells:
+        return np.zeros(cells.row_count, np.bool_)
+    coded = _coded(cells[role].cells)
+    words = trimmed(coded.texts).str.to_lowercase()
+    words = words.str.replace(r"^([01])([.,]0*)?(e[+-]?0+)?$", "$1")
+    if (unknown := ~words.is_in(TRUE_WORDS + FALSE_WORDS)).any():
+        cells[role].refuse(
+            coded.rows_where(unknown), lambda text: f"'{shown(text)}' is neither true nor false"
+        )
+    return coded.rows_where(words.is_in(TRUE_WORDS))
