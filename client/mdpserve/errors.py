@@ -57,6 +57,12 @@ class LimitExceeded(Error):
     reason = "LIMIT_EXCEEDED"
 
 
+class Busy(LimitExceeded):
+    """The server has all the uploads that it takes at once. The SDK tries again by itself."""
+
+    reason = "BUSY"
+
+
 class Unauthenticated(Error):
     """The token is missing or wrong."""
 

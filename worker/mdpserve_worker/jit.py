@@ -1,6 +1,7 @@
 """The one way that kernels are compiled: without the GIL, and cached on disk."""
 
 from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -11,6 +12,14 @@ from numba.core import caching
 from mdpserve_worker.sources import PACKAGE, fingerprint
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+@cache
+def cache_folder() -> Path:
+    root = numba.config.CACHE_DIR or platformdirs.user_cache_path("mdpserve") / "kernels"
+    folder = Path(root, f"numba-{numba.__version__}")
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder
 
 
 class SourceKeyedLocator(caching.InTreeCacheLocator):  # type: ignore[misc]
@@ -24,8 +33,7 @@ class SourceKeyedLocator(caching.InTreeCacheLocator):  # type: ignore[misc]
         return fingerprint(Path(self._py_file))
 
     def get_cache_path(self) -> str:
-        root = numba.config.CACHE_DIR or platformdirs.user_cache_path("mdpserve") / "kernels"
-        return str(Path(root, f"numba-{numba.__version__}", self.get_source_stamp()))
+        return str(cache_folder() / self.get_source_stamp())
 
     @classmethod
     def from_function(cls, function: Function, file: str) -> Any:

@@ -32,7 +32,7 @@ class Policy:
             return np.full(len(self.states), -1, np.int32)
         first, end = pair_offsets[self.states], pair_offsets[self.states + 1]
         # Most models give each state the actions 0, 1, 2..., which needs no search.
-        found = np.minimum(first + self.actions, len(pair_actions) - 1)
+        found: Indices = np.minimum(first + self.actions, len(pair_actions) - 1)
         if not ((found < end) & (pair_actions[found] == self.actions)).all():
             keys = owners(pair_offsets).astype(np.int64) << 32 | pair_actions
             wanted = self.states.astype(np.int64) << 32 | self.actions

@@ -29,6 +29,7 @@ def fingerprint(file: Path) -> str:
     return hashlib.sha256(b"".join(path.read_bytes() for path in sorted(files))).hexdigest()[:16]
 
 
+@cache
 def engine_version() -> str:
     """Changes whenever the code that makes results does."""
     return fingerprint(PACKAGE / "running" / "tasks.py")

@@ -1,0 +1,57 @@
+"""The `mdpserve-worker` command."""
+
+import logging
+import os
+import secrets
+import socket
+from dataclasses import dataclass
+
+import click
+
+from mdpserve_worker import logs
+from mdpserve_worker.options import POSITIVE, command, flag
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """Run jobs from a server's Redis. Start more workers, on any host, to scale."""
+
+    redis: str = flag(
+        "", "redis://, rediss:// or unix:// URL of the server's Redis.", required=True
+    )
+    slots: int | None = flag(None, "Long jobs run at once.  [default: the cores]", POSITIVE)
+    quick_slots: int = flag(1, "Further slots kept for jobs that end within a second.", POSITIVE)
+    model_memory: int = flag(1 << 30, "Bytes of models that each slot keeps decoded.", POSITIVE)
+    name: str | None = flag(None, "Unique among the workers.  [default: from the host's name]")
+    log_level: str = flag("info", "The least that is logged.", click.Choice(logs.LEVELS))
+
+
+def work(settings: Settings) -> None:
+    logs.configure(settings.log_level)
+    # The kernels bring their own threads. BLAS's would spin beside them, and not survive the fork.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+    from mdpserve_worker import celery_app, warming
+    from mdpserve_worker.running.slot import Slot
+    from mdpserve_worker.sources import engine_version
+    from mdpserve_worker.store import Store
+    from mdpserve_worker.store.leases import Worker
+
+    store = Store(settings.redis)
+    name = settings.name or f"{socket.gethostname()}-{secrets.token_hex(4)}"
+    worker = Worker(name, engine_version(), settings.slots or _cores())
+    warming.warm_kernels()
+    log.info("worker ready", extra={"worker": name, "slots": worker.long_slots})
+    slot = Slot(store, worker, settings.model_memory)
+    celery_app.run(settings.redis, slot, worker.long_slots + settings.quick_slots)
+
+
+def _cores() -> int:
+    from numba import config
+
+    return int(config.NUMBA_DEFAULT_NUM_THREADS)
+
+
+main = command(Settings, "mdpserve-worker", work)

@@ -1,0 +1,1 @@
+"""A claimed job, from its task to its stored result."""
