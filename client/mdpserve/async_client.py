@@ -66,19 +66,19 @@ class AsyncClient:
         deadline = Deadline(timeout, patient=True)
         return await self._session.run(_checked(task), request_id, tags, deadline)
 
-    async def solve(self, model: AnyModel, **options: Any) -> Solution:
+    async def solve(self, /, model: AnyModel, **options: Any) -> Solution:
         """Run `Solve(model, **options)`. The options of `run` are accepted too."""
         return await self._run_new(Solve, model, **options)
 
-    async def evaluate(self, source: Source, policy: Any = None, **options: Any) -> Solution:
+    async def evaluate(self, /, source: Source, policy: Any = None, **options: Any) -> Solution:
         """Run `Evaluate(source, policy, **options)`."""
         return await self._run_new(Evaluate, source, policy, **options)
 
-    async def learn(self, source: Source, **options: Any) -> Solution:
+    async def learn(self, /, source: Source, **options: Any) -> Solution:
         """Run `Learn(source, **options)`."""
         return await self._run_new(Learn, source, **options)
 
-    async def simulate(self, model: AnyModel, policy: Any = None, **options: Any) -> Solution:
+    async def simulate(self, /, model: AnyModel, policy: Any = None, **options: Any) -> Solution:
         """Run `Simulate(model, policy, **options)`."""
         return await self._run_new(Simulate, model, policy, **options)
 
@@ -216,9 +216,9 @@ class AsyncClient:
         return AsyncPublishedPolicy(self._session, name)
 
     async def query(
-        self, questions: Mapping[str, Iterable[Key]], **options: Any
+        self, /, questions: Mapping[str, Iterable[Key]], **options: Any
     ) -> dict[str, Answers]:
-        """Ask several policies at once: `{name: states}`. The options are PublishedPolicy.query's."""
+        """Ask several policies at once: `{name: states}`. Takes PublishedPolicy.query's options."""
         return await published.query(self._session, questions, **options)
 
     async def policies(self, prefix: str = "") -> AsyncGenerator[PolicyInfo]:

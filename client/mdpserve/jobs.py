@@ -105,7 +105,7 @@ class AsyncJob:
             await updates.aclose()
 
     async def result(self, timeout: float | None = None) -> Solution:
-        """Wait for the solution; of a cancelled job, its best so far. A timeout leaves it running."""
+        """Wait for the solution, or a cancelled job's best. A timeout leaves the job running."""
         deadline = Deadline(timeout, patient=True)
         while True:
             # The server's wait ends first, so that a job that is done is found even with timeout=0.

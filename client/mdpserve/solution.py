@@ -44,7 +44,7 @@ class Deferred(Generic[Value]):
 
 
 class Solution:
-    """The result of any task. Arrays are in the order of `states`, or of their (state, action) pairs.
+    """The result of any task. Arrays follow `states`, or their (state, action) pairs.
 
     With a horizon, the arrays and lookups are of step 0 unless they say otherwise.
     """
@@ -76,6 +76,11 @@ class Solution:
     def stopped_short(self) -> bool:
         """It was cut off: a plan before it converged, or learning before its budget was spent."""
         return stopped_short(self._tables.summary)
+
+    @property
+    def convergence(self) -> list[tuple[int, float]]:
+        """A plan's (iteration, error bound) along the way, thinned to a few hundred."""
+        return [(point.iteration, point.error_bound) for point in self._tables.summary.convergence]
 
     @cached_property
     def learning(self) -> LearningReport | None:

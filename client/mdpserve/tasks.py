@@ -8,7 +8,7 @@ from mdpserve.stored import AnyModel, Source
 
 @dataclass(frozen=True)
 class Task:
-    """What all tasks have. There is no default criterion: give a discount, a horizon or `average`."""
+    """What all tasks have. Give a discount, a horizon or `average`: there is no default."""
 
     kind: ClassVar[str]
 

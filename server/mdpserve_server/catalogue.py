@@ -54,7 +54,7 @@ class Catalogue:
             typed_bytes += 0 if part.HasField("packed") else part.ByteSize()
             if typed_bytes > _MAX_TYPED_BYTES:
                 raise LimitExceeded(
-                    f"rows and labels are limited to {_MAX_TYPED_BYTES:,} bytes; use the packed form"
+                    f"rows and labels are limited to {_MAX_TYPED_BYTES:,} bytes; send it packed"
                 )
             yield part
 

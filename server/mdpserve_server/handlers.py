@@ -30,7 +30,7 @@ def register(
     for method in service.methods:
         (answer,) = [getattr(each, method.name) for each in servicers if hasattr(each, method.name)]
         handlers[method.name] = _Handler(method, answer, tokens, metrics).for_grpc()
-    server.add_registered_method_handlers(service.full_name, handlers)  # type: ignore[attr-defined]
+    server.add_registered_method_handlers(service.full_name, handlers)
 
 
 class _Handler:

@@ -25,5 +25,6 @@ def resolve_solution(store: Store, given: str) -> tuple[str, Solution]:
         raise Conflict(f"{given} failed: {job.error.message}")
     if not job.solution_id:
         raise Conflict(f"{given} has no solution{'' if job.HasField('end_time') else ' yet'}")
-    termination = None if job.HasField("end_time") else TERMINATION_IN_PROGRESS
-    return job.solution_id, Solution(cached=job.cached, termination=termination)
+    if job.HasField("end_time"):
+        return job.solution_id, Solution(cached=job.cached)
+    return job.solution_id, Solution(termination=TERMINATION_IN_PROGRESS)

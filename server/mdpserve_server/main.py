@@ -57,8 +57,12 @@ def _follow_parent(scratch: str, stopping: threading.Event, cleanup: ExitStack) 
         orphaned.set()
         stopping.set()
 
+    def remove_scratch() -> None:
+        if orphaned.is_set():
+            shutil.rmtree(scratch, ignore_errors=True)
+
     threading.Thread(target=wait_for_parent, daemon=True).start()
-    cleanup.callback(lambda: orphaned.is_set() and shutil.rmtree(scratch, ignore_errors=True))
+    cleanup.callback(remove_scratch)
 
 
 main = command(Settings, "mdpserve-server", serve)

@@ -20,6 +20,20 @@ def flag(default: Any, meaning: str, kind: Any = None, **details: Any) -> Any:
     return dataclasses.field(default=default, repr=False, metadata=option)
 
 
+def _option(field: dataclasses.Field[Any]) -> click.Parameter:
+    details = dict(field.metadata)
+    if not details.get("required"):
+        details["default"] = field.default
+    return click.Option(
+        [f"--{field.name.replace('_', '-')}"],
+        envvar=f"MDPSERVE_{field.name.upper()}",
+        is_flag=field.default is False,
+        show_default=bool(field.default),
+        show_envvar=True,
+        **details,
+    )
+
+
 def command(settings: type[Settings], name: str, run: Callable[[Settings], None]) -> click.Command:
     """A command that calls `run` with its flags, and is described by the dataclass's docstring."""
 
@@ -29,17 +43,6 @@ def command(settings: type[Settings], name: str, run: Callable[[Settings], None]
         except Error as error:
             raise click.ClickException(str(error)) from None
 
-    options: list[click.Parameter] = [
-        click.Option(
-            [f"--{field.name.replace('_', '-')}"],
-            envvar=f"MDPSERVE_{field.name.upper()}",
-            is_flag=field.default is False,
-            show_default=bool(field.default),
-            show_envvar=True,
-            **({} if field.metadata.get("required") else {"default": field.default}),
-            **field.metadata,
-        )
-        for field in dataclasses.fields(settings)  # type: ignore[arg-type]
-    ]
+    options = list(map(_option, dataclasses.fields(settings)))  # type: ignore[arg-type]
     described = click.Command(name, params=options, callback=invoke, help=settings.__doc__)
     return click.version_option(package_name="mdpserve")(described)

@@ -27,8 +27,8 @@ def fill_settings(message: Any, task: Task, *, by_value: bool) -> None:
         elif name == "warm_start":
             content = content_of(task.source)
             spell_out = by_value and not isinstance(task, Learn)  # learning needs the counts too
-            start = warm_start_message(value, content and content.actions, by_value=spell_out)
-            message.warm_start.CopyFrom(start)
+            actions = None if content is None else content.actions
+            message.warm_start.CopyFrom(warm_start_message(value, actions, by_value=spell_out))
         else:
             is_criterion = name in Criterion.DESCRIPTOR.fields_by_name
             set_scalar(message.criterion if is_criterion else message, name, value)

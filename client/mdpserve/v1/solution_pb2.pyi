@@ -128,6 +128,7 @@ class Solution(google.protobuf.message.Message):
     LEARNING_FIELD_NUMBER: builtins.int
     SIMULATION_FIELD_NUMBER: builtins.int
     Q_TABLE_STEPS_FIELD_NUMBER: builtins.int
+    CONVERGENCE_FIELD_NUMBER: builtins.int
     TABLES_OMITTED_FIELD_NUMBER: builtins.int
     ANSWERS_FIELD_NUMBER: builtins.int
     STATES_FIELD_NUMBER: builtins.int
@@ -174,6 +175,10 @@ class Solution(google.protobuf.message.Message):
     @property
     def simulation(self) -> mdpserve.v1.learning_pb2.SimulationReport: ...
     @property
+    def convergence(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[Global___BoundPoint]:
+        """The bounds that planning proved along the way, thinned to at most 256."""
+
+    @property
     def answers(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[Global___StateAnswer]:
         """In SOLUTION_VIEW_LABELLED, each state's answer; with a horizon, step after step."""
 
@@ -209,6 +214,7 @@ class Solution(google.protobuf.message.Message):
         learning: mdpserve.v1.learning_pb2.LearningReport | None = ...,
         simulation: mdpserve.v1.learning_pb2.SimulationReport | None = ...,
         q_table_steps: builtins.int = ...,
+        convergence: collections.abc.Iterable[Global___BoundPoint] | None = ...,
         tables_omitted: builtins.bool = ...,
         answers: collections.abc.Iterable[Global___StateAnswer] | None = ...,
         states: collections.abc.Iterable[builtins.str] | None = ...,
@@ -216,7 +222,7 @@ class Solution(google.protobuf.message.Message):
         packed: Global___PackedSolution | None = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_error_bound", b"_error_bound", "_policy_loss_bound", b"_policy_loss_bound", "_seed", b"_seed", "_start_utility", b"_start_utility", "criterion", b"criterion", "error_bound", b"error_bound", "learning", b"learning", "packed", b"packed", "policy_loss_bound", b"policy_loss_bound", "seed", b"seed", "simulation", b"simulation", "start_utility", b"start_utility"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_error_bound", b"_error_bound", "_policy_loss_bound", b"_policy_loss_bound", "_seed", b"_seed", "_start_utility", b"_start_utility", "action_count", b"action_count", "actions", b"actions", "answers", b"answers", "basis", b"basis", "cached", b"cached", "compute_seconds", b"compute_seconds", "converged", b"converged", "criterion", b"criterion", "engine_version", b"engine_version", "error_bound", b"error_bound", "id", b"id", "iterations", b"iterations", "learning", b"learning", "method", b"method", "packed", b"packed", "pair_count", b"pair_count", "policy_loss_bound", b"policy_loss_bound", "q_table_steps", b"q_table_steps", "seed", b"seed", "simulation", b"simulation", "source_id", b"source_id", "start_utility", b"start_utility", "state_count", b"state_count", "states", b"states", "tables_omitted", b"tables_omitted", "termination", b"termination"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_error_bound", b"_error_bound", "_policy_loss_bound", b"_policy_loss_bound", "_seed", b"_seed", "_start_utility", b"_start_utility", "action_count", b"action_count", "actions", b"actions", "answers", b"answers", "basis", b"basis", "cached", b"cached", "compute_seconds", b"compute_seconds", "converged", b"converged", "convergence", b"convergence", "criterion", b"criterion", "engine_version", b"engine_version", "error_bound", b"error_bound", "id", b"id", "iterations", b"iterations", "learning", b"learning", "method", b"method", "packed", b"packed", "pair_count", b"pair_count", "policy_loss_bound", b"policy_loss_bound", "q_table_steps", b"q_table_steps", "seed", b"seed", "simulation", b"simulation", "source_id", b"source_id", "start_utility", b"start_utility", "state_count", b"state_count", "states", b"states", "tables_omitted", b"tables_omitted", "termination", b"termination"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_error_bound", b"_error_bound"]) -> typing.Literal["error_bound"] | None: ...
     @typing.overload
@@ -227,6 +233,24 @@ class Solution(google.protobuf.message.Message):
     def WhichOneof(self, oneof_group: typing.Literal["_start_utility", b"_start_utility"]) -> typing.Literal["start_utility"] | None: ...
 
 Global___Solution: typing_extensions.TypeAlias = Solution
+
+@typing.final
+class BoundPoint(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    ITERATION_FIELD_NUMBER: builtins.int
+    ERROR_BOUND_FIELD_NUMBER: builtins.int
+    iteration: builtins.int
+    error_bound: builtins.float
+    def __init__(
+        self,
+        *,
+        iteration: builtins.int = ...,
+        error_bound: builtins.float = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["error_bound", b"error_bound", "iteration", b"iteration"]) -> None: ...
+
+Global___BoundPoint: typing_extensions.TypeAlias = BoundPoint
 
 @typing.final
 class StateAnswer(google.protobuf.message.Message):

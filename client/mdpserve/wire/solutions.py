@@ -77,4 +77,4 @@ def tables_from_parts(parts: Iterable[solution_pb2.Solution]) -> Tables:
 
 def strip_tables(solution: solution_pb2.Solution) -> None:
     for field in "states", "actions", "packed", "tables_omitted":
-        solution.ClearField(field)  # type: ignore[arg-type]
+        solution.ClearField(field)

@@ -18,7 +18,7 @@ def _kinds(base: type[Error]) -> Iterator[type[Error]]:
 
 
 _BY_REASON = {kind.reason: kind for kind in _kinds(Error)}
-_BY_CODE = {kind.code: kind for kind in [Error, *Error.__subclasses__()]}
+_BY_CODE = {kind.code: kind for kind in Error.__subclasses__()}
 
 
 def _clipped(text: str, limit: int) -> str:

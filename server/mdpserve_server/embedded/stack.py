@@ -29,10 +29,14 @@ _STOP_SECONDS = 15
 class _Child:
     def __init__(self, name: str, command: list[str], **options: Any) -> None:
         self.name = name
-        self._start = lambda: subprocess.Popen(
-            command, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL, umask=0o077, **options
-        )
+        self._command, self._options = command, options
         self.process = self._start()
+
+    def _start(self) -> subprocess.Popen[bytes]:
+        nothing = subprocess.DEVNULL
+        return subprocess.Popen(
+            self._command, stdin=nothing, stdout=nothing, umask=0o077, **self._options
+        )
 
     def restart_if_dead(self) -> None:
         if (status := self.process.poll()) is not None:

@@ -6,6 +6,8 @@ from mdpserve.v1.job_pb2 import Progress
 from mdpserve_worker.engine import Termination
 from mdpserve_worker.store.leases import Lease, Order
 
+_MAX_BOUNDS = 255
+
 
 class Attempt:
     """What the computing thread and the heartbeat share. It is the algorithms' Monitor."""
@@ -15,6 +17,8 @@ class Attempt:
         self.order: Order = "go_on"
         self.progress = Progress()
         """Replaced, never changed, since the heartbeat reads it."""
+        self.bounds: list[tuple[int, float]] = []
+        self._bounds_apart = 1
         self._claimed = self._clock_started = time.perf_counter()
         self._time_limit = float("inf")
 
@@ -43,6 +47,12 @@ class Attempt:
 
     def report(self, iteration: int, error_bound: float | None) -> None:
         self.progress = Progress(iteration=iteration, error_bound=error_bound)
+        is_due = not self.bounds or iteration >= self.bounds[-1][0] + self._bounds_apart
+        if error_bound is not None and is_due:
+            self.bounds.append((iteration, error_bound))
+            if len(self.bounds) == _MAX_BOUNDS:
+                self.bounds = self.bounds[::2]
+                self._bounds_apart = max(2 * (iteration - self.bounds[0][0]) // _MAX_BOUNDS, 1)
 
     def timed_progress(self) -> Progress:
         progress = Progress()

@@ -8,8 +8,10 @@ from mdpserve.arrays import Floats, ModelArrays
 from mdpserve.errors import InvalidInput
 from mdpserve.labels import quoted
 from mdpserve.reports import optional
+from mdpserve.v1.criterion_pb2 import Criterion
 from mdpserve.v1.inputs_pb2 import WarmStart
 from mdpserve.v1.planning_pb2 import EvaluateTask, SolveTask
+from mdpserve_worker.engine import Answer
 from mdpserve_worker.planning.evaluate import evaluate
 from mdpserve_worker.planning.settings import EvaluateSettings, SolveSettings
 from mdpserve_worker.planning.solve import solve
@@ -29,7 +31,7 @@ def run_solve(
     given = _given(task, model, library)
     attempt.start_clock(optional(task, "time_limit"))
     answer = solve(model.arrays, settings, attempt, **given)
-    return outcome_of(answer, model, task.criterion, attempt.seconds)
+    return _planned(answer, model, task.criterion, attempt)
 
 
 def run_evaluate(
@@ -42,7 +44,19 @@ def run_evaluate(
     policies, given = Inputs(model, library).policies(task.policy), _given(task, model, library)
     attempt.start_clock(optional(task, "time_limit"))
     answer = evaluate(model.arrays, policies, settings, attempt, **given)
-    return outcome_of(answer, model, task.criterion, attempt.seconds)
+    return _planned(answer, model, task.criterion, attempt)
+
+
+def _planned(
+    answer: Answer, model: Source[ModelArrays], criterion: Criterion, attempt: Attempt
+) -> Outcome:
+    outcome = outcome_of(answer, model, criterion, attempt.seconds)
+    attempt.report(answer.iterations, answer.error_bound)
+    bounds = dict([*attempt.bounds, (answer.iterations, answer.error_bound)])
+    for iteration, bound in bounds.items():
+        if bound is not None:
+            outcome.summary.convergence.add(iteration=iteration, error_bound=bound)
+    return outcome
 
 
 def _given(

@@ -66,7 +66,7 @@ class Connection:
     def command(self, *arguments: Argument) -> Any:
         """Send one command on a bare connection, which takes half the time of a client's call."""
         try:
-            connection: Any = self._pool.get_connection()  # type: ignore[no-untyped-call]
+            connection: Any = self._pool.get_connection()
             try:
                 connection.send_command(*arguments)
                 return connection.read_response()
@@ -98,7 +98,7 @@ class Connection:
     def events(self) -> Iterator[str | None]:
         """The id of each job that changes, and None once listening has begun."""
         try:
-            with redis.Redis(connection_pool=self._pool).pubsub() as subscription:  # type: ignore[no-untyped-call]
+            with redis.Redis(connection_pool=self._pool).pubsub() as subscription:
                 subscription.subscribe(PREFIX + "events")
                 while True:
                     message = subscription.get_message(timeout=_TIMEOUT_SECONDS)

@@ -67,7 +67,9 @@ class Jobs:
             case b"job":
                 return _record(new.head.id, found[0])
             case b"cached":
-                return Record(Job(state="JOB_STATE_SUCCEEDED", cached=True), solution=found[0])
+                return Record(
+                    Job(state=JobState.JOB_STATE_SUCCEEDED, cached=True), solution=found[0]
+                )
             case b"missing":
                 raise missing(found[0].decode())
             case b"different":
