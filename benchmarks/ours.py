@@ -40,9 +40,7 @@ def ask(client: ms.Client, model: ms.StoredModel, problem: Problem) -> ms.Soluti
 
 
 def read_answer(solution: ms.Solution, problem: Problem) -> np.ndarray:
-    if problem.criterion == "average":
-        return np.array([solution.gain(state) for state in range(problem.workload.states)])
-    return np.atleast_2d(solution.utilities)[0]
+    return solution.gains if problem.criterion == "average" else solution.utilities
 
 
 def time_ours(client: ms.Client, problem: Problem, check: Check) -> OurTimings:

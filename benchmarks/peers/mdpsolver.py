@@ -22,7 +22,7 @@ def settings(problem: Problem) -> list[Setting]:
     ]
     if problem.criterion == "discounted":
         methods += [
-            {"algorithm": "mpi", "update": "gs", "parIterLim": 30},
+            *({"algorithm": "mpi", "update": "gs", "parIterLim": k} for k in (10, 5, 2, 30)),
             {"algorithm": "vi", "update": "gs"},
         ]
     return [method | {"tolerance": ACCURACY} for method in methods]
