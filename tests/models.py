@@ -53,3 +53,9 @@ def endless_learning(seed=1, **options):
     return ms.Learn(
         machine(), method="q_learning", steps=10**14, seed=seed, discount=0.9, **options
     )
+
+
+def steady_learning():
+    """Lasts some seconds, which is long enough to checkpoint and be disturbed."""
+    options = {"method": "q_learning", "seed": 7, "discount": 0.9, "cache": False}
+    return ms.Learn(machine(), steps=4 * 10**8, **options)

@@ -168,6 +168,12 @@ class Solution:
         return self._array("utilities").reshape(-1, len(self.states))
 
     @property
+    def q_table_by_step(self) -> Floats:
+        """[horizon, pairs], or [1, pairs] where that was too large to keep."""
+        steps = self._tables.summary.q_table_steps
+        return self._array("q_table").reshape(steps, len(self.pair_actions))
+
+    @property
     def improved_policy(self) -> Indices:
         return self._row("improved_policy")
 

@@ -12,6 +12,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from celery import Celery, signals
+from celery.exceptions import CPendingDeprecationWarning
 from celery.worker.consumer import Consumer
 from celery.worker.state import maybe_shutdown
 from redis.connection import parse_url
@@ -49,6 +50,7 @@ def run(redis_url: str, slot: Slot, processes: int) -> None:
     for name in [name for name in os.environ if name.startswith("CELERY_")]:
         del os.environ[name]  # another application's settings would override ours
     warnings.filterwarnings("ignore", "You're running the worker with superuser")
+    warnings.filterwarnings("ignore", category=CPendingDeprecationWarning)
     app = Celery("mdpserve", fixups=[])
     app.conf.update(
         **_broker(redis_url),
