@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 import numpy as np
 
-from mdpserve.arrays import ModelArrays
+from mdpserve.arrays import Floats, ModelArrays
 from mdpserve.content import Content
 from mdpserve.labels import Key, Labels
 from mdpserve.validation.models import canonical_model
@@ -21,8 +21,8 @@ if TYPE_CHECKING:
 
     from mdpserve.building.declarations import Declarations
 
-Start: TypeAlias = Key | list[Key] | Mapping[Any, float]
-"""One state, a list of equally likely states, or each state's probability."""
+Start: TypeAlias = Key | list[Key] | Mapping[Any, float] | Floats
+"""One state, a list of equally likely states, or probabilities by state or in the model's order."""
 
 
 class Model(Content[ModelArrays]):

@@ -16,17 +16,21 @@ from mdpserve.validation.faults import invalid, refuse
 
 @dataclass(frozen=True)
 class Declarations:
-    """States are given as label texts. None means that the caller said nothing."""
+    """States are given as label texts, or by position in a list. None: the caller said nothing."""
 
     terminal: Sequence[str] | None = None
-    start: Mapping[str, float] | None = None
+    start: Mapping[str, float] | list[float] | None = None
     state_rewards: Mapping[str, float] | None = None
 
     @classmethod
     def of_keys(cls, terminal: Any, start: Any, state_rewards: Any) -> Self:
-        if isinstance(terminal, str | int):
+        if isinstance(terminal, str) or not isinstance(terminal, Iterable | None):
             terminal = [terminal]
-        if isinstance(start, list | set | frozenset | range):
+        if isinstance(start, np.ndarray):
+            start = start.tolist()
+        if isinstance(start, list) and any(isinstance(each, float) for each in start):
+            start = list(start)
+        elif isinstance(start, list | set | frozenset | range):
             start = dict.fromkeys(texts := set(map(encode, start)), 1 / max(1, len(texts)))
         elif hasattr(start, "items"):
             start = _by_text("start", start)
@@ -68,7 +72,9 @@ def _positions(field: str, texts: Iterable[str], states: Labels) -> list[int]:
     return list(positions.values())
 
 
-def _per_state(field: str, values: Mapping[str, float], states: Labels) -> Floats:
+def _per_state(field: str, values: Mapping[str, float] | list[float], states: Labels) -> Floats:
+    if isinstance(values, list):
+        return as_floats("value", values, lambda i: f"{field}[{i}]")
     texts = list(values)
     numbers = as_floats("value", list(values.values()), lambda i: f"{field}[{quoted(texts[i])}]")
     positions = np.array(_positions(field, texts, states), np.intp)

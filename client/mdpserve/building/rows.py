@@ -7,7 +7,7 @@ import numpy as np
 
 from mdpserve.arrays import Flags, Floats, Indices, ModelArrays
 from mdpserve.building.declarations import Declarations
-from mdpserve.building.values import as_flags, as_floats, indexed
+from mdpserve.building.values import as_flags, as_floats, indexed, stable_order
 from mdpserve.errors import InvalidInput
 from mdpserve.labels import Labels, encode, quoted, shown
 from mdpserve.model import Model
@@ -102,7 +102,7 @@ def arrays_from_rows(
     """Group rows of indices by (state, action), keeping the order within each pair."""
     keys = sources.astype(np.int64) * len(actions) + choices
     if (keys[1:] < keys[:-1]).any():
-        order = np.argsort(keys, kind="stable")
+        order = stable_order(keys)
         keys, targets = keys[order], targets[order]
         probabilities, rewards = probabilities[order], rewards[order]
         terminated = None if terminated is None else terminated[order]

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mdpserve.arrays import NOT_LOGGED, ExperienceArrays, Flags, Floats, Indices
-from mdpserve.building.values import as_flags, as_floats, indexed
+from mdpserve.building.values import as_flags, as_floats, indexed, stable_order
 from mdpserve.experience import Experience
 from mdpserve.labels import Labels
 from mdpserve.validation import columns
@@ -51,7 +51,7 @@ class Steps:
         """With each episode's rows together, in the order in which they were given."""
         if self.episodes is None or (self.episodes[1:] >= self.episodes[:-1]).all():
             return self
-        return self.take(np.argsort(self.episodes, kind="stable"))
+        return self.take(stable_order(self.episodes))
 
 
 def experience_from_steps(

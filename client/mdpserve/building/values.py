@@ -91,5 +91,16 @@ def indexed(
     return Labels(texts), codes
 
 
+def stable_order(keys: NDArray[Any]) -> NDArray[Any]:
+    """The stable argsort of keys that are not negative."""
+    if keys.max() >= 2**32:
+        return np.argsort(keys, kind="stable")
+    # Sorting values is several times faster than argsort, so each key carries its own position.
+    packed = keys.astype(np.int64) << 31
+    packed |= np.arange(len(keys))
+    packed.sort()
+    return packed & (2**31 - 1)
+
+
 def offsets_of(lengths: NDArray[Any]) -> NDArray[Any]:
     return np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)])

@@ -17,6 +17,7 @@ from mdpserve.validation.faults import invalid, refuse
 SEPARATORS = ",;\t|"
 HEAD_BYTES = 1 << 17
 HEAD_LINES = 100
+RARELY_REPEATED = ("probability", "reward", "order", "episode")
 
 
 class DelimitedTable:
@@ -48,10 +49,11 @@ class DelimitedTable:
             extra_columns="ignore",
         )
 
-    def load(self, is_label: Mapping[int, bool]) -> dict[int, pl.Series]:
+    def load(self, roles: Mapping[int, str]) -> dict[int, pl.Series]:
         beyond = len(self.names)
-        types = {i: categories() for i, label in {**is_label, beyond: True}.items() if label}
-        frame = self._scan(types).select(str(i) for i in [*is_label, beyond]).collect()
+        repetitive = [i for i, role in roles.items() if role not in RARELY_REPEATED]
+        types = {i: categories() for i in [*repetitive, beyond]}
+        frame = self._scan(types).select(str(i) for i in [*roles, beyond]).collect()
         overflow = frame[str(beyond)]
         if overflow.null_count() < len(overflow):
             refuse(
@@ -62,7 +64,7 @@ class DelimitedTable:
                     f"holds '{shown(self.separator)}', as a label or a number may, needs quotes"
                 ),
             )
-        return {position: frame[str(position)] for position in is_label}
+        return {position: frame[str(position)] for position in roles}
 
     def place(self, row: int) -> str:
         breaks = 0 if self._breaks_in_cells is None else self._breaks_in_cells[: int(row)].sum()

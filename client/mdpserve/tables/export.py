@@ -104,6 +104,10 @@ def _check_labels_survive(labels: Labels, in_text: bool) -> None:
             f"the label {quoted(texts.filter(changed)[0])}, since reading one trims spaces, "
             "composes accents and changes line ends"
         )
+    whole = texts.str.contains(r"^-?[0-9]+$")
+    pointed = texts.str.contains(r"^-?[0-9]+\.0+$")
+    if whole.any() and pointed.any() and (whole | pointed).all():
+        raise _cannot_hold("labels written as both 3 and 3.0, which are read as the same")
 
 
 def _check_no_lookalikes(log: Experience) -> None:

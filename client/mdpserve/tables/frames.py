@@ -8,7 +8,10 @@ import polars as pl
 
 from mdpserve.errors import InvalidInput
 from mdpserve.labels import encode, shown
+from mdpserve.tables.table import computed
 from mdpserve.validation.faults import invalid
+
+NUMERIC_ROLES = ("probability", "reward", "order")
 
 
 class FrameTable:
@@ -30,11 +33,11 @@ class FrameTable:
         self.names = [str(name) for name, _ in named]
         self._columns = [column for _, column in named]
 
-    def load(self, is_label: Mapping[int, bool]) -> dict[int, pl.Series]:
+    def load(self, roles: Mapping[int, str]) -> dict[int, pl.Series]:
         loaded = {}
-        for position, label in is_label.items():
+        for position, role in roles.items():
             try:
-                loaded[position] = _series(self._columns[position], label)
+                loaded[position] = _series(self._columns[position], role not in NUMERIC_ROLES)
             except InvalidInput as error:
                 name = self.names[position]
                 raise invalid(name, f"column '{shown(name)}': {error}") from None
@@ -80,10 +83,10 @@ def _as_labels(cells: pl.Series) -> pl.Series:
         value = pl.first().fill_nan(None)
         whole = value.cast(pl.Int64, strict=False)
         text = pl.when(value == whole).then(whole.cast(pl.String)).otherwise(value.cast(pl.String))
-        return cells.to_frame().select(text).to_series()
+        return computed(cells, text)
     if cells.dtype == pl.Boolean:
         cells = cells.cast(pl.Int8)
-    return cells.cast(pl.String)
+    return cells if cells.dtype.is_integer() else cells.cast(pl.String)
 
 
 def _label_text(value: Any) -> str | None:

@@ -25,7 +25,7 @@ ALIASES = {
     "done": "isdone",
     "truncated": "timeout timeouts istruncated truncations",
     "episode": "episodeid ep episodeindex episodenumber trajectory trajectoryid trial",
-    "order": "step t timestep stepindex stepnumber timestamp datetime time",
+    "order": "step t timestep stepindex stepnumber timestamp ts datetime date time",
 }
 MODEL_ROLES = ("state", "action", "next_state", "probability", "reward", "terminated", "done")
 LOG_ROLES = tuple(role for role in ALIASES if role != "probability")

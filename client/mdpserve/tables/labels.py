@@ -10,7 +10,7 @@ from mdpserve.arrays import Flags, Indices
 from mdpserve.building.values import indexed
 from mdpserve.files.cells import without_guard
 from mdpserve.labels import Labels, decode, encode, shown
-from mdpserve.tables.table import Cells, Column, categories, trimmed
+from mdpserve.tables.table import Cells, Column, categories, computed, trimmed
 from mdpserve.validation.faults import invalid
 
 # Spreadsheets write truth values in the user's language.
@@ -28,16 +28,23 @@ class Coded(NamedTuple):
         return marks.to_numpy()[self.codes]
 
 
+def _are_small_integers(cells: pl.Series) -> bool:
+    """Whether the cells can index a table no longer than they are."""
+    if not cells.dtype.is_integer():
+        return False
+    return cast(int, cells.min() or 0) >= 0 and cast(int, cells.max() or 0) < len(cells)
+
+
 def _coded(cells: pl.Series) -> Coded:
-    if not isinstance(cells.dtype, pl.Categorical):
-        cells = cells.to_frame().select(pl.first().cast(categories())).to_series()
-    physical = cells.to_physical()
+    if not isinstance(cells.dtype, pl.Categorical) and not _are_small_integers(cells):
+        cells = computed(cells, pl.first().cast(pl.String).cast(categories()))
+    physical = cells.to_physical().cast(pl.UInt32)
     spare = cast(int, physical.max() or 0) + 1  # the code for a missing cell
     raw = physical.fill_null(spare)
     firsts = raw.arg_unique()
     renumbered = np.empty(spare + 1, np.int32)
     renumbered[raw.gather(firsts).to_numpy()] = np.arange(len(firsts))
-    return Coded(cells.gather(firsts).cast(pl.String), renumbered.take(raw.to_numpy()))
+    return Coded(cells.gather(firsts).cast(pl.String), renumbered[raw.to_numpy()])
 
 
 def tidy(cells: pl.Series) -> pl.Series:
@@ -45,8 +52,15 @@ def tidy(cells: pl.Series) -> pl.Series:
     return trimmed(cells).str.normalize("NFC")
 
 
-def _tidied(column: Column, guarded: bool) -> Coded:
-    raw = _coded(column.cells)
+def _coded_by_runs(cells: pl.Series) -> Coded:
+    """As `_coded`, and quicker where equal cells mostly lie together."""
+    begins = computed(cells, pl.first().ne_missing(pl.first().shift())).scatter(0, True)
+    heads = _coded(cells.filter(begins))
+    lengths = np.diff(begins.arg_true().to_numpy(), append=len(cells))
+    return Coded(heads.texts, heads.codes.repeat(lengths))
+
+
+def _tidied(raw: Coded, guarded: bool) -> Coded:
     texts = tidy(raw.texts)
     if guarded and texts.str.starts_with("'").any():
         texts = pl.Series(map(without_guard, texts), dtype=pl.String)
@@ -61,7 +75,7 @@ def _combinations(parts: Sequence[Coded]) -> tuple[Indices, Indices]:
     codes = parts[0].codes
     for part in parts[1:]:
         keys = pl.Series(codes.astype(np.int64) * len(part.texts) + part.codes)
-        codes = _coded(keys.cast(pl.String)).codes
+        codes = _coded(keys).codes
     return pl.Series(codes).arg_unique().to_numpy(), codes
 
 
@@ -93,7 +107,8 @@ def _restore_integers(part: Coded, twin: Coded) -> Coded:
 def read_labels(cells: Cells, noun: str, *roles: str) -> tuple[Labels, list[Indices]]:
     """The labels that the roles share, and each role's indices, NOT_LOGGED where it is empty."""
     columns = [cells.columns[role] for role in roles]
-    parts = [[_tidied(column, cells.separator is not None) for column in each] for each in columns]
+    guarded = cells.separator is not None
+    parts = [[_tidied(_coded(column.cells), guarded) for column in each] for each in columns]
     if len(parts) == 2 and len(parts[0]) == len(parts[1]):
         twins = list(zip(*parts, strict=True))
         parts = [
@@ -105,12 +120,12 @@ def read_labels(cells: Cells, noun: str, *roles: str) -> tuple[Labels, list[Indi
         raise invalid(roles[1], f"state and next_state span {widths} columns; they must match")
     coded = [_as_tuples(*role) for role in zip(columns, parts, strict=True)]
     labels, positions = indexed(noun, [each.texts.to_list() for each in coded])
-    return labels, [where.take(each.codes) for where, each in zip(positions, coded, strict=True)]
+    return labels, [where[each.codes] for where, each in zip(positions, coded, strict=True)]
 
 
 def read_episodes(cells: Cells) -> Indices:
     """Each row's episode, numbered in order of first appearance."""
-    parts = [_tidied(column, guarded=False) for column in cells.columns["episode"]]
+    parts = [_tidied(_coded_by_runs(c.cells), guarded=False) for c in cells.columns["episode"]]
     for column, part in zip(cells.columns["episode"], parts, strict=True):
         if (blank := part.texts == "").any():
             column.refuse_empty(part.rows_where(blank))

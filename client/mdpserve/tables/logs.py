@@ -1,6 +1,5 @@
 """A log from a table with one row for each step."""
 
-
 import numpy as np
 
 from mdpserve.arrays import NOT_LOGGED, Flags, Indices

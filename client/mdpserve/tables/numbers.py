@@ -7,7 +7,7 @@ import polars as pl
 
 from mdpserve.arrays import Floats
 from mdpserve.labels import shown
-from mdpserve.tables.table import Column, trimmed
+from mdpserve.tables.table import PADDING, Column, computed, trimmed
 from mdpserve.validation.columns import MAX_REWARD
 from mdpserve.validation.faults import invalid
 
@@ -23,7 +23,9 @@ def read_numbers(
         raise invalid("decimal", f"decimal must be '.' or ',', not {shown(repr(decimal))}")
     commas_likely = decimal == "," or (decimal is None and separator == ";")
     written = [column for column in columns if _is_text(column)]
-    parsed = [_plain_floats(column.cells) for column in written]
+    parsed = [
+        computed(column.cells, pl.first().cast(pl.Float64, strict=False)) for column in written
+    ]
     if written and (commas_likely or any(values.has_nulls() for values in parsed)):
         parsed = _parse(written, decimal, commas_likely)
     values = [parsed.pop(0) if _is_text(column) else _stored(column) for column in columns]
@@ -45,10 +47,6 @@ def _is_text(column: Column) -> bool:
     return column.cells.dtype == pl.String
 
 
-def _plain_floats(cells: pl.Series) -> pl.Series:
-    return cells.to_frame().select(pl.first().cast(pl.Float64, strict=False)).to_series()
-
-
 def _stored(column: Column) -> pl.Series:
     if not column.cells.dtype.is_numeric() and column.cells.dtype not in (pl.Boolean, pl.Null):
         problem = f"holds values of type {column.cells.dtype}, not numbers"
@@ -57,23 +55,47 @@ def _stored(column: Column) -> pl.Series:
 
 
 def _parse(columns: Sequence[Column], decimal: str | None, commas_likely: bool) -> list[pl.Series]:
-    distinct = [column.cells.unique() for column in columns]
-    marks, doubtful = ({decimal}, "") if decimal else _marks_in_use(distinct, commas_likely)
-    return [_parse_one(*each, marks, doubtful) for each in zip(columns, distinct, strict=True)]
+    """Most cells are settled by one cheap pass. Only the distinct others are looked at closely."""
+    values = [_obvious_values(column.cells, decimal) for column in columns]
+    others = [c.cells.filter(v.is_null()).unique() for c, v in zip(columns, values, strict=True)]
+    if decimal:
+        marks, doubtful = {decimal}, ""
+    else:
+        witnesses = [
+            column.cells.filter(known.is_not_null() & column.cells.str.contains(mark)).head(1)
+            for column, known in zip(columns, values, strict=True)
+            for mark in (r"\.", ",")
+        ]
+        marks, doubtful = _marks_in_use(pl.concat(others + witnesses), commas_likely)
+    return [
+        known.fill_null(_other_values(column, rest, marks, doubtful)) if len(rest) else known
+        for column, known, rest in zip(columns, values, others, strict=True)
+    ]
 
 
-def _parse_one(column: Column, distinct: pl.Series, marks: set[str], doubtful: str) -> pl.Series:
+def _either_way(marks: str) -> str:
+    """Numbers such as 1,200, whose mark could set off decimals or thousands."""
+    return f"^[+-]?[1-9][0-9]{{0,2}}[{marks}][0-9]{{3}}%?$"
+
+
+def _obvious_values(cells: pl.Series, decimal: str | None) -> pl.Series:
+    text = pl.first().str.strip_chars(PADDING)
+    unclear = {None: _either_way(".,"), ".": ",", ",": r"\."}[decimal]
+    value = text.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
+    return computed(cells, pl.when(~text.str.contains(unclear)).then(value))
+
+
+def _other_values(column: Column, distinct: pl.Series, marks: set[str], doubtful: str) -> pl.Series:
     def refuse(marked: pl.Series, problem: Callable[[str], str]) -> None:
         if marked.any():
             column.refuse(column.cells.is_in(distinct.filter(marked).implode()), problem)
 
     texts = _without_ornaments(distinct)
     if doubtful:
-        either_way = f"^[+-]?[1-9][0-9]{{0,2}}[{doubtful}][0-9]{{3}}%?$"
-        refuse(texts.str.contains(either_way), _describe_doubt)
+        refuse(texts.str.contains(_either_way(doubtful)), _describe_doubt)
     values = _values(texts, marks)
     refuse(values.is_null() & (trimmed(distinct) != ""), lambda c: f"'{shown(c)}' is not a number")
-    return column.cells.replace_strict(distinct, values, return_dtype=pl.Float64)
+    return column.cells.replace_strict(distinct, values, default=None, return_dtype=pl.Float64)
 
 
 def _without_ornaments(cells: pl.Series) -> pl.Series:
@@ -94,9 +116,9 @@ def _pattern(mark: str) -> str:
     return f"^[+-]?({whole})([{mark}][0-9]*)?([eE][+-]?[0-9]+)?$"
 
 
-def _marks_in_use(texts: Sequence[pl.Series], commas_likely: bool) -> tuple[set[str], str]:
+def _marks_in_use(texts: pl.Series, commas_likely: bool) -> tuple[set[str], str]:
     """The decimal marks to read by, and the marks that leave a cell like `1,200` in doubt."""
-    cells = _without_ornaments(pl.concat(texts)).str.strip_suffix("%")
+    cells = _without_ornaments(texts).str.strip_suffix("%")
     point, comma = cells.str.contains(_pattern(".")), cells.str.contains(_pattern(","))
     shows_point, shows_comma = (point & ~comma).any(), (comma & ~point).any()
     if shows_point and shows_comma:
@@ -135,4 +157,4 @@ def _values(texts: pl.Series, marks: set[str]) -> pl.Series:
         pl.when(text.str.ends_with("%")).then(number(text.str.strip_suffix("%"), "e-2")),
         fraction[0].cast(pl.Float64) / fraction[1].cast(pl.Float64),
     )
-    return texts.to_frame().select(value).to_series()
+    return computed(texts, value)

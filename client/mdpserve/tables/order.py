@@ -10,6 +10,7 @@ import polars as pl
 from mdpserve.arrays import Flags
 from mdpserve.building.steps import Steps
 from mdpserve.labels import shown
+from mdpserve.tables.headers import plain
 from mdpserve.tables.numbers import read_numbers
 from mdpserve.tables.table import Cells, Column, trimmed
 from mdpserve.validation.faults import refuse
@@ -27,7 +28,7 @@ def in_order(steps: Steps, cells: Cells, named: bool, decimal: str | None) -> St
     A column that was only recognised by its name may mean something else, such as a duration. It
     yields to the table's own order where that already chains.
     """
-    has_next_states = "next_state" in cells
+    name, has_next_states = cells["order"].name, "next_state" in cells
     if not named and has_next_states and _chains(steps.grouped()):
         return steps
     keys = [_sort_key(column, cells.separator, decimal) for column in cells.columns["order"]]
@@ -38,22 +39,27 @@ def in_order(steps: Steps, cells: Cells, named: bool, decimal: str | None) -> St
     frame = pl.DataFrame({str(i): key for i, key in enumerate(keys)})
     ordered = frame.with_row_index("row").sort(frame.columns, maintain_order=True)
     rows = ordered["row"].to_numpy()
-    repeats = pl.all_horizontal(pl.col(name) == pl.col(name).shift(-1) for name in frame.columns)
+    repeats = pl.all_horizontal(pl.col(key) == pl.col(key).shift(-1) for key in frame.columns)
     ties = ordered.select(repeats).to_series().arg_true().to_numpy()
-    if len(ties) and not named:
+    if not named:
         given = steps.grouped()
-        agrees = np.array_equal(
-            rows, np.arange(len(rows)) if given.origins is None else given.origins
-        )
-        if agrees or (steps.episodes is None and has_next_states):
+        as_given = np.arange(len(rows)) if given.origins is None else given.origins
+        no_help = len(ties) and has_next_states and steps.episodes is None
+        if no_help or np.array_equal(rows, as_given):
             return given
+        if plain(name) == "time" and keys[-1].dtype.is_numeric():
+            raise invalid(
+                "order",
+                f"the rows are not in order of '{shown(name)}', which may be a duration; "
+                "name it as order to sort by it, or give order=None to keep the rows as they are",
+            )
     if not has_next_states:
         refuse(
             "order",
             ties,
             lambda i: (
                 f"{cells.place(rows[i])} and {cells.place(rows[i + 1])} have the same "
-                f"'{shown(cells['order'].name)}' in one episode, so their order is unknown; "
+                f"'{shown(name)}' in one episode, so their order is unknown; "
                 "name further order columns, or give order=None to keep the rows as they are"
             ),
         )

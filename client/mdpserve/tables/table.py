@@ -11,7 +11,6 @@ from mdpserve.labels import shown
 from mdpserve.tables.headers import Header
 from mdpserve.validation.faults import invalid, refuse_marked
 
-NUMERIC_ROLES = ("probability", "reward", "order")
 PADDING = " \t\r\n\0\u00a0\u200b\u202f\u3000\ufeff"
 
 
@@ -23,8 +22,8 @@ class Table(Protocol):
     def separator(self) -> str | None:
         """What divides the cells, if the table is a text file."""
 
-    def load(self, is_label: Mapping[int, bool]) -> dict[int, pl.Series]:
-        """The columns at these positions. Those that hold labels come as text or categories."""
+    def load(self, roles: Mapping[int, str]) -> dict[int, pl.Series]:
+        """The columns at these positions, each in a type that suits its role."""
 
     def place(self, row: int) -> str:
         """Where a row is, such as `line 7`."""
@@ -70,7 +69,7 @@ class Cells:
 
 def load_cells(table: Table, header: Header) -> Cells:
     roles = {position: role for role, found in header.positions.items() for position in found}
-    loaded = table.load({position: role not in NUMERIC_ROLES for position, role in roles.items()})
+    loaded = table.load(roles)
     place = table.place
     blank = is_blank(loaded[header.positions["state"][0]])
     if blank.any():
@@ -89,6 +88,11 @@ def load_cells(table: Table, header: Header) -> Cells:
         for role, found in header.positions.items()
     }
     return Cells(columns, place, table.separator, len(columns["state"][0].cells))
+
+
+def computed(cells: pl.Series, expression: pl.Expr) -> pl.Series:
+    """An expression of `pl.first()` over the cells, on every core, unlike a Series' methods."""
+    return cells.to_frame().lazy().select(expression).collect().to_series()
 
 
 def trimmed(cells: pl.Series) -> pl.Series:
