@@ -8,7 +8,7 @@ import mdpserve as ms
 from benchmarks.ours import RUNS, as_model
 from benchmarks.peers.process import PeerProcess
 from benchmarks.problems import Problem
-from benchmarks.report import make_parser, print_header, print_row, print_setup
+from benchmarks.report import busy_mark, make_parser, print_header, print_row, print_setup
 from benchmarks.tuning import TIME_CAP
 from benchmarks.workloads import garnet
 
@@ -48,11 +48,12 @@ def compare(client: ms.Client, python: Path, states: int, steps: int) -> list[fl
     stored = client.upload(as_model(workload))
     with PeerProcess(python, "mdplib", Problem(workload, "discounted")) as peer:
         for method in MDPLIB_METHODS:
+            label = method + busy_mark()
             theirs = peer_rate(peer, method, steps)
             ours = our_rate(client, stored, workload.discount, method, steps)
             ratios.append(ours / theirs)
             rates = [f"{rate / 1e6:.3g}" for rate in (theirs, ours)]
-            print_row([f"{workload.states:,}", method, f"{steps:,}", *rates, f"{ratios[-1]:.1f}×"])
+            print_row([f"{workload.states:,}", label, f"{steps:,}", *rates, f"{ratios[-1]:.1f}×"])
     client.delete(stored)
     return ratios
 

@@ -11,7 +11,7 @@ from benchmarks.ours import time_ours
 from benchmarks.peers import PEERS, Setting
 from benchmarks.peers.process import PeerProcess
 from benchmarks.problems import PROBLEMS, Builder, Problem
-from benchmarks.report import make_parser, print_header, print_row, print_setup
+from benchmarks.report import busy_mark, make_parser, print_header, print_row, print_setup
 from benchmarks.tuning import (
     CUT_OFF,
     TIME_CAP,
@@ -43,6 +43,7 @@ def time_peer(
 
 def compare(client: ms.Client, python: Path, name: str, problem: Problem) -> float | None:
     """Prints the problem's row and returns its ratio: 0 if we are wrong, None if all peers are."""
+    label = name + busy_mark()
     check = make_check(problem)
     peers = {
         peer: time_peer(python, peer, setting, problem, check)
@@ -53,7 +54,7 @@ def compare(client: ms.Client, python: Path, name: str, problem: Problem) -> flo
     ratio = best.seconds / ours.compute.seconds if math.isfinite(best.seconds) else None
     print_row(
         [
-            name,
+            label,
             f"{problem.workload.transitions.nnz:,}",
             *(peers.get(peer, "–") for peer in PEERS),
             describe(best.setting or {}),
@@ -89,7 +90,7 @@ def main() -> None:
     if options.tune:
         for builders in groups.values():
             for name, build in builders.items():
-                print(name, file=sys.stderr)
+                print(name + busy_mark(), file=sys.stderr)
                 problem = build(options.scale)
                 save_settings(name, tune(python, problem, make_check(problem)))
 

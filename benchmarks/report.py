@@ -39,6 +39,12 @@ def processor() -> str:
     return next(names, platform.machine())
 
 
+def busy_mark() -> str:
+    """A warning for a row. One busy core can slow a threaded solver fivefold, so ratios mislead."""
+    busy_cores = sum(psutil.cpu_percent(interval=0.2, percpu=True)) / 100
+    return " (machine busy)" if busy_cores > 0.5 else ""
+
+
 def print_header(title: str, columns: Sequence[str]) -> None:
     print(f"\n### {title}\n")
     print_row(columns)
