@@ -8,11 +8,13 @@ import numpy as np
 from mdpserve.arrays import Floats, Indices
 from mdpserve_worker.jit import fast_kernel, kernel
 from mdpserve_worker.planning.problem import Problem
-from mdpserve_worker.planning.rows import EPSILON, Rows, Unsigned, expected
+from mdpserve_worker.planning.rows import EPSILON, Rows, Unsigned, expected, look_ahead
 from mdpserve_worker.planning.threads import in_parallel
 
 NOISE = 4 * EPSILON
 """Numbers whose relative difference is below this count as equal."""
+LONG_ROW = 16
+"""Shorter rows are read faster than they are skipped."""
 
 
 class Estimate(NamedTuple):
@@ -47,7 +49,13 @@ def backup(
     result, policy = np.empty(len(values)), policy.copy()
     if q is None:
         q = np.empty(problem.pair_count)
-    arrays = problem.pair_offsets, problem.rows, problem.rewards, problem.discount
+    rows, ahead = problem.rows, values
+    if problem.twins or problem.transition_count < LONG_ROW * problem.pair_count:
+        rise = math.inf
+    if problem.twins:
+        distinct, rows = problem.twins
+        ahead = look_ahead(distinct, np.zeros(len(distinct.offsets) - 1), 1.0, values)
+    arrays = problem.pair_offsets, rows, problem.rewards, problem.discount, ahead
     shards = in_parallel(_backup, problem.shards, *arrays, values, rise, q, policy, result)
     residuals, switches = zip(*shards, strict=True)
     return Backup(result, policy, max(residuals), sum(switches))
@@ -85,6 +93,7 @@ def _backup(
     rows: Rows,
     rewards: Floats,
     discount: float,
+    ahead: Floats,
     values: Floats,
     rise: float,
     q: Floats,
@@ -97,23 +106,22 @@ def _backup(
             result[state] = 0.0
             continue
         choice = held = np.uint32(policy[state])
-        best = q[held] = rewards[held] + discount * expected(rows, held, values)
+        best = -np.inf
+        if rise < np.inf:
+            best = q[held] = rewards[held] + discount * expected(rows, held, ahead)
         for pair in range(pair_offsets[state], pair_offsets[state + 1]):
-            if pair == held:
+            if rise < np.inf and (q[pair] + rise < best or pair == held):
+                q[pair] += 0.0 if pair == held else rise
                 continue
-            worth = q[pair] + rise
-            if not worth < best:
-                worth = rewards[pair] + discount * expected(rows, pair, values)
-                if worth > best:
-                    best, choice = worth, np.uint32(pair)
-            q[pair] = worth
+            worth = q[pair] = rewards[pair] + discount * expected(rows, pair, ahead)
+            choice = np.uint32(pair) if worth > best else choice
+            best = max(best, worth)
         noise = NOISE * abs(best)
-        if best - q[held] > noise:
-            policy[state] = choice
-            switches += 1
+        switched = best - q[held] > noise
+        policy[state] = choice if switched else held
+        switches += switched
         change = abs(best - values[state])
-        if change > noise:
-            residual = max(residual, change)
+        residual = max(residual, change if change > noise else 0.0)
         result[state] = best
     return residual, switches
 
@@ -142,7 +150,8 @@ def _repeat(
 @kernel
 def _best_pairs(pair_offsets: Unsigned, scores: Floats, policy: Indices) -> None:
     for state in range(len(policy)):
-        best = -np.inf
+        best, choice = -np.inf, policy[state]
         for pair in range(pair_offsets[state], pair_offsets[state + 1]):
-            if scores[pair] > best:
-                best, policy[state] = scores[pair], pair
+            choice = np.int32(pair) if scores[pair] > best else choice
+            best = max(best, scores[pair])
+        policy[state] = choice

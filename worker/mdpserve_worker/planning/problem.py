@@ -10,8 +10,10 @@ from mdpserve.arrays import TERMINAL, Flags, Floats, Indices, ModelArrays, owner
 from mdpserve_worker.jit import fast_kernel
 from mdpserve_worker.planning.rows import EPSILON, Rows, Unsigned, select
 from mdpserve_worker.planning.settings import Criterion
-from mdpserve_worker.planning.threads import in_parallel, shard
+from mdpserve_worker.planning.threads import MIN_SHARD_WORK, in_parallel, shard
+from mdpserve_worker.planning.twins import Twins, find_twins
 
+MANY_ACTIONS = 10
 ABSENT = np.empty(0)
 """Stands for an array of zeros, in a form that needs no second compilation."""
 
@@ -74,6 +76,13 @@ class Problem:
     def shards(self) -> Sequence[int]:
         """Runs of states, one for each thread."""
         return shard(self.rows.offsets.take(self.pair_offsets))
+
+    @cached_property
+    def twins(self) -> Twins | None:
+        """Shared rows, looked for only where many actions make backups the main cost."""
+        plenty = self.pair_count > max(MANY_ACTIONS * self.state_count, MIN_SHARD_WORK // 10)
+        long_rows = self.transition_count > 3 * self.pair_count
+        return find_twins(self.rows) if plenty and long_rows else None
 
     def first_policy(self) -> Indices:
         return np.where(self.acts, self.pair_offsets[:-1].view(np.int32), np.int32(TERMINAL))

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mdpserve.arrays import Floats, Indices
-from mdpserve_worker.jit import kernel
+from mdpserve_worker.jit import fast_kernel
 from mdpserve_worker.planning.bellman import best_pairs
 from mdpserve_worker.planning.linear.equations import Equations, NeverEnds
 from mdpserve_worker.planning.problem import Problem, pick
@@ -114,7 +114,7 @@ def _ceiling(problem: Problem, policy: Indices, margin: float, progress: Progres
     return math.inf
 
 
-@kernel
+@fast_kernel
 def _advantages(
     first: int,
     end: int,

@@ -66,8 +66,8 @@ def _eliminate(
 ) -> int:
     """Eliminate a batch of states. Returns the next one, or -1 if there is no more room.
 
-    `weights` holds the current row by column, and `pending` its earlier columns, latest first.
-    `escapes` is the share of each finished row that leads to no later state.
+    `weights` holds the current row by column, and `pending` the earlier columns that it has yet to
+    go through, latest first. `escapes` is the share of each finished row that meets no later state.
     """
     earlier, later, scales = factors
     work = 0
@@ -79,34 +79,41 @@ def _eliminate(
             return -1
         begin, end = rows.offsets[state], rows.offsets[state + 1]
         escape = 1.0 - discount if begin < end else 1.0
-        waiting = 0
-        for t in range(begin, end):
-            column, weight = rows.next_states[t], discount * rows.probabilities[t]
-            if column != state and weight > 0:
-                if weights[column] == 0:
-                    waiting, high = _enter(column, state, pending, waiting, later, high)
-                weights[column] += weight
-        while waiting:
-            waiting -= 1
-            via = pending[waiting]
-            share, weights[via] = weights[via], 0.0
-            earlier.next_states[low], earlier.probabilities[low] = via, share
-            low += 1
-            if share <= cutoff:
-                escape += share
-                continue
-            escape += share * escapes[via]
-            work += 1 + waiting // 8 + np.int64(later.offsets[via + 1] - later.offsets[via])
-            for t in range(later.offsets[via], later.offsets[via + 1]):
-                column, weight = later.next_states[t], share * later.probabilities[t]
-                if column == state:
+        # Add in the state's own row, and then the finished row of each earlier state that it meets.
+        own, share, waiting = True, discount, 0
+        while True:
+            work += 1 + waiting // 8 + np.int64(end - begin)
+            for t in range(begin, end):
+                column = rows.next_states[t] if own else later.next_states[t]
+                weight = share * (rows.probabilities[t] if own else later.probabilities[t])
+                if column == state or weight == 0:
                     continue
-                if weights[column] == 0:
-                    if weight <= cutoff:
+                before = weights[column]
+                if before == 0:
+                    if weight <= cutoff and not own:
                         escape += weight
                         continue
-                    waiting, high = _enter(column, state, pending, waiting, later, high)
-                weights[column] += weight
+                    if column > state:
+                        later.next_states[high] = column
+                        high += 1
+                    else:
+                        earlier.next_states[low] = column
+                        low += 1
+                weights[column] = before + weight
+                if column < state and before <= cutoff < before + weight:
+                    _insert(pending, waiting, column)
+                    waiting += 1
+            if not waiting:
+                break
+            waiting -= 1
+            via = pending[waiting]
+            own, share, begin, end = False, weights[via], later.offsets[via], later.offsets[via + 1]
+            escape += share * escapes[via]
+
+        for i in range(earlier.offsets[state], low):
+            share = earlier.probabilities[i] = weights[earlier.next_states[i]]
+            weights[earlier.next_states[i]] = 0.0
+            escape += share if share <= cutoff else 0.0
         pivot = escape
         for i in range(later.offsets[state], high):
             pivot += weights[later.next_states[i]]
@@ -120,19 +127,12 @@ def _eliminate(
 
 
 @inlined
-def _enter(
-    column: int, state: int, pending: Unsigned, waiting: int, later: Rows, high: int
-) -> tuple[int, int]:
-    """Note a column that is new to the row."""
-    if column > state:
-        later.next_states[high] = column
-        return waiting, high + 1
-    slot = waiting
+def _insert(pending: Unsigned, count: int, column: int) -> None:
+    slot = count
     while slot and pending[slot - 1] < column:
         pending[slot] = pending[slot - 1]
         slot -= 1
     pending[slot] = column
-    return waiting + 1, high
 
 
 def downstream_first(rows: Rows) -> Indices:

@@ -22,12 +22,16 @@ from mdpserve_worker.planning.threads import in_parallel, shard
 
 SMALL = 100
 """Up to this many states, exact elimination is the quickest."""
-CUTOFFS = (math.inf, 0.02, 1e-3, 1e-5, 0.0)
+CUTOFFS = (math.inf, 0.05, 5e-3, 1e-4, 0.0)
 """Ever finer factorisations. The first adds no terms, so it always fits; the last is exact."""
 KRYLOV_STEPS = 60
 """How long BiCGStab may try before a finer factorisation is worth its price."""
 REACH = 1e-10
 """The share of a residual that one correction can be trusted to get down to."""
+
+
+def is_small(state_count: int) -> bool:
+    return state_count <= SMALL
 
 
 class NeverEnds(Exception):
@@ -46,7 +50,7 @@ class Equations:
 
     def solve(self, rewards: Floats, goal: float, start: Floats | None = None) -> Floats:
         """Values whose residual is within `goal`, or as near as each state's rounding allows."""
-        if self._count <= SMALL:
+        if is_small(self._count):
             return self._solve_exactly(rewards)
         values = np.zeros(self._count) if start is None else start
         last_size = math.inf

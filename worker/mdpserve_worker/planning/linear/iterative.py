@@ -9,6 +9,7 @@ from mdpserve_worker.jit import fast_kernel
 from mdpserve_worker.planning.linear.elimination import Factors, substitute
 from mdpserve_worker.planning.progress import Progress
 from mdpserve_worker.planning.rows import Rows, expected, look_ahead
+from mdpserve_worker.planning.threads import in_parallel, shard
 
 SLOW_SWEEP = 0.8
 """Sweeps that leave more than this share of the residual lose to BiCGStab."""
@@ -25,16 +26,20 @@ def sweep(
     kept = discount * moving
     if not moving.all():
         kept = look_ahead(rows, np.zeros(len(rewards)), discount, moving)
-    leak = float((moving - kept).sum())
-    values, swept, history = np.zeros(len(rewards)), rewards.copy(), []
+    leak, cuts = float((moving - kept).sum()), shard(rows.offsets)
+    lever = float(kept.sum() / moving.sum()) / leak if leak > 0 else 0.0
+    values, swept = rewards.copy(), np.empty(len(rewards))
+    shift, history = lever * float((rewards * moving).sum()), []
     while True:
-        history.append(_shift(values, swept, moving, kept, leak))
+        arrays = rows, discount, rewards, kept, values, shift, swept
+        totals, sizes = zip(*in_parallel(_sweep, cuts, *arrays), strict=True)
+        values, swept, shift = swept, values, lever * sum(totals)
+        history.append(max(sizes))
         if history[-1] <= goal:
-            return swept, True
+            return values, True
         if len(history) > 4 and not history[-1] < history[-4] * SLOW_SWEEP**3:
             return values, False
         progress.check()
-        values, swept = swept, look_ahead(rows, rewards, discount, swept)
 
 
 def bicgstab(
@@ -72,16 +77,27 @@ def _ratio(top: float, bottom: float) -> float:
 
 
 @fast_kernel
-def _shift(values: Floats, swept: Floats, moving: Floats, kept: Floats, leak: float) -> float:
-    """Make `swept` the sweep of the shifted values. Returns the residual of those."""
-    total = 0.0
-    for state in range(len(values)):
-        total += (swept[state] - values[state]) * moving[state]
-    shift, largest = total / leak if leak > 0 else 0.0, 0.0
-    for state in range(len(values)):
-        swept[state] += shift * kept[state]
-        largest = max(largest, abs(swept[state] - values[state] - shift * moving[state]))
-    return largest
+def _sweep(
+    first: int,
+    end: int,
+    rows: Rows,
+    discount: float,
+    rewards: Floats,
+    kept: Floats,
+    values: Floats,
+    shift: float,
+    swept: Floats,
+) -> tuple[float, float]:
+    """Sweep the shifted values. Returns the sum of their residuals, and the largest."""
+    total = largest = 0.0
+    for state in range(np.uint32(first), np.uint32(end)):
+        value = rewards[state] + discount * expected(rows, state, values) + shift * kept[state]
+        swept[state] = value
+        if rows.offsets[state] < rows.offsets[state + 1]:
+            residual = value - values[state] - shift
+            total += residual
+            largest = max(largest, abs(residual))
+    return total, largest
 
 
 @fast_kernel
