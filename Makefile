@@ -5,13 +5,16 @@ BIN := .venv/bin
 PIP := -m pip install --quiet --disable-pip-version-check
 STUBS := client/mdpserve/v1
 
-.PHONY: demo test lint stubs check-stubs chaos load bench clean
+.PHONY: demo test tools lint stubs check-stubs chaos load bench clean
 
 demo: .venv/.service  ## Solve the textbook 4x3 world through the whole stack
 	@$(BIN)/python examples/demo.py
 
 test: .venv/.test
 	$(BIN)/pytest $(ARGS)
+
+tools: .venv/.test  ## grpcurl and docker-compose; with them on PATH, a few more tests run
+	$(BIN)/python .ci/install_tools.py .tools/conda
 
 lint: .venv/.lint check-stubs
 	$(BIN)/ruff check .
@@ -53,7 +56,7 @@ $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
 .venv/.service .venv/.test .venv/.lint: .venv/.%: pyproject.toml constraints.txt | $(BIN)/python
-	@echo "Installing into .venv ..."
+	@echo "Installing the $* extra into .venv"
 	@$(BIN)/python $(PIP) -c constraints.txt -e ".[service,$*]"
 	@touch $@
 

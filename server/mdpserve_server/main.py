@@ -8,7 +8,6 @@ import threading
 from contextlib import ExitStack
 
 from mdpserve.errors import InvalidInput
-from mdpserve_server.embedded.stack import Stack
 from mdpserve_server.settings import Settings
 from mdpserve_worker import logs
 from mdpserve_worker.options import command
@@ -29,6 +28,7 @@ def serve(settings: Settings) -> None:
 
 def _serve_until(stopping: threading.Event, settings: Settings, cleanup: ExitStack) -> None:
     from mdpserve_server.access import check_exposure
+    from mdpserve_server.embedded.stack import Stack
 
     check_exposure(settings)
     stack = None if settings.redis else cleanup.enter_context(Stack(settings))

@@ -42,6 +42,11 @@ def command(settings: type[Settings], name: str, run: Callable[[Settings], None]
             run(settings(**values))
         except Error as error:
             raise click.ClickException(str(error)) from None
+        except ModuleNotFoundError as error:
+            raise click.ClickException(
+                f"{error}: {name} needs mdpserve's `service` extra, such as "
+                '`pip install ".[service]"` in its folder'
+            ) from None
 
     options = list(map(_option, dataclasses.fields(settings)))  # type: ignore[arg-type]
     described = click.Command(name, params=options, callback=invoke, help=settings.__doc__)
