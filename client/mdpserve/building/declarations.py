@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from mdpserve.arrays import Floats, ModelArrays, owners
-from mdpserve.building.values import as_floats, offsets_of
+from mdpserve.building.values import as_floats, iterable, offsets_of
 from mdpserve.labels import Labels, encode, quoted
 from mdpserve.model import Model
 from mdpserve.validation.faults import invalid, refuse
@@ -37,7 +37,7 @@ class Declarations:
         elif start is not None:
             start = {encode(start): 1}
         return cls(
-            None if terminal is None else list(map(encode, terminal)),
+            None if terminal is None else list(map(encode, iterable("terminal", terminal))),
             start,
             None if state_rewards is None else _by_text("state_rewards", state_rewards),
         )

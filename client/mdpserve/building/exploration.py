@@ -1,13 +1,13 @@
 """Models from a function that gives a state's outcomes."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from itertools import chain
 from typing import Any
 
 from mdpserve.building.declarations import Declarations
 from mdpserve.building.rows import model_from_text_rows
-from mdpserve.building.values import in_label_order
+from mdpserve.building.values import in_label_order, iterable
 from mdpserve.errors import InvalidInput
 from mdpserve.labels import encode, quoted, shown
 from mdpserve.model import Model
@@ -48,10 +48,14 @@ def model_from_function(
     return _assembled(rows, list(texts.values()), declared)
 
 
-def _flattened(outcomes: Any) -> Iterator[Any]:
+def _flattened(outcomes: Any) -> Iterable[Any]:
     if isinstance(outcomes, Mapping):
-        return ((action, *outcome) for action, each in outcomes.items() for outcome in each)
-    return iter(() if outcomes is None else outcomes)
+        return (
+            (action, *iterable("an outcome", outcome))
+            for action, each in outcomes.items()
+            for outcome in iterable("an action's outcomes", each)
+        )
+    return () if outcomes is None else iterable("outcomes", outcomes)
 
 
 def _bad_outcome(state: str, outcome: object, error: Exception) -> InvalidInput:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from mdpserve.arrays import Floats, Indices, ModelArrays
 from mdpserve.building.declarations import Declarations
 from mdpserve.building.matrices import SparseRows, is_sparse
-from mdpserve.building.values import as_array, named
+from mdpserve.building.values import as_array, iterable, named
 from mdpserve.labels import Key, Labels, encode
 from mdpserve.model import Model
 from mdpserve.validation import columns
@@ -36,7 +36,9 @@ def model_from_pairs(
     action = columns.indices("action", as_array("action", action, "iu"), pairs)
     state_labels = named("state", states, width)
     action_count = max(0, int(action.max())) + 1
-    action_labels = Labels(action_count if actions is None else map(encode, actions))
+    action_labels = Labels(
+        action_count if actions is None else map(encode, iterable("actions", actions))
+    )
     columns.check_range("state", state, width, "state", "row {}".format)
     columns.check_range("action", action, len(action_labels), "action", "row {}".format)
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from mdpserve.arrays import Flags, Floats, Indices, ModelArrays
 from mdpserve.building.declarations import Declarations
-from mdpserve.building.values import as_flags, as_floats, indexed, stable_order
+from mdpserve.building.values import as_flags, as_floats, indexed, iterable, stable_order
 from mdpserve.errors import InvalidInput
 from mdpserve.labels import Labels, encode, quoted, shown
 from mdpserve.model import Model
@@ -16,7 +16,7 @@ from mdpserve.validation.faults import invalid, refuse
 
 def model_from_rows(rows: Iterable[Sequence[Any]], declared: Declarations) -> Model:
     """From tuples whose labels are Python keys."""
-    table = [_text_row(index, row) for index, row in enumerate(rows)]
+    table = [_text_row(index, row) for index, row in enumerate(iterable("rows", rows))]
     if not table:
         raise invalid("transitions", "the model has no transitions")
     return model_from_text_rows(*zip(*table, strict=True), **vars(declared))

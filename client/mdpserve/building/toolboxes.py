@@ -128,7 +128,7 @@ def model_from_quantecon(
         return model_from_matrices(
             transitions, rewards, STATE_FIRST, *rest, unavailable_reward=-np.inf
         )
-    if np.ndim(state_indices) != 1 or np.ndim(action_indices) != 1:
+    if not isinstance(state_indices, Iterable) or not isinstance(action_indices, Iterable):
         raise invalid("s_indices", "s_indices and a_indices must both be arrays; beta is not taken")
     return model_from_pairs(
         state_indices, action_indices, transitions, rewards, *rest, unavailable_reward=-np.inf

@@ -26,6 +26,12 @@ def as_array(field: str, values: object, kinds: str = "fiub") -> NDArray[Any]:
     return array
 
 
+def iterable(field: str, values: Any) -> Iterable[Any]:
+    if not np.iterable(values) or isinstance(values, str) or hasattr(values, "tocsr"):
+        raise invalid(field, f"{field} must be a list or the like, not {shown(repr(values))}")
+    return values
+
+
 def is_number(value: Any) -> bool:
     try:
         float(value)
@@ -58,7 +64,7 @@ def as_flags(field: str, values: Sequence[Any], place: Callable[[int], str]) -> 
 
 def named(noun: str, keys: Iterable[object] | None, count: int) -> Labels:
     """Labels for `count` indices, under the caller's names if there are any."""
-    labels = Labels(count) if keys is None else Labels(map(encode, keys))
+    labels = Labels(count) if keys is None else Labels(map(encode, iterable(f"{noun}s", keys)))
     if len(labels) != count:
         raise invalid(f"{noun}s", f"there are {count} {noun}s, but {len(labels)} names for them")
     return labels

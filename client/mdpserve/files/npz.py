@@ -25,7 +25,8 @@ def write_npz(content: Model | Experience, file: IO[bytes]) -> None:
         "actions": content.actions.texts or len(content.actions),
     }
     members: dict[str, Any] = {HEADER: np.frombuffer(json.dumps(header).encode(), np.uint8)}
-    np.savez(file, **(members | content.named_arrays()))
+    members |= content.named_arrays()
+    np.savez(file, **members)
 
 
 def read_npz(path: Path) -> Model | Experience:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from mdpserve.building.values import iterable
 from mdpserve.errors import InvalidInput
 from mdpserve.labels import encode, shown
 from mdpserve.tables.table import computed
@@ -38,9 +39,9 @@ class FrameTable:
         for position, role in roles.items():
             try:
                 loaded[position] = _series(self._columns[position], role not in NUMERIC_ROLES)
-            except InvalidInput as error:
+            except (InvalidInput, UnicodeError) as error:
                 name = self.names[position]
-                raise invalid(name, f"column '{shown(name)}': {error}") from None
+                raise invalid(name, f"column '{shown(name)}': {shown(str(error), 200)}") from None
         if len(set(map(len, loaded.values()))) > 1:
             lengths = ", ".join(f"{shown(self.names[i])} {len(s)}" for i, s in loaded.items())
             raise invalid("rows", f"the columns differ in length: {lengths}")
@@ -62,10 +63,8 @@ def _series(column: Any, is_label: bool) -> pl.Series:
         return column
     values = column.to_list() if isinstance(column, pl.Series) else column
     values = values.tolist() if isinstance(values, np.ndarray) else values
-    if isinstance(values, str) or not hasattr(values, "__iter__"):
-        raise InvalidInput(f"a column must be a sequence, not a {type(values).__name__}")
     convert = _label_text if is_label else str
-    texts = [v if v is None or type(v) is str else convert(v) for v in values]
+    texts = [v if v is None or type(v) is str else convert(v) for v in iterable("it", values)]
     return pl.Series(texts, dtype=pl.String)
 
 

@@ -13,7 +13,7 @@ from mdpserve.labels import shown
 from mdpserve.tables.headers import plain
 from mdpserve.tables.numbers import read_numbers
 from mdpserve.tables.table import Cells, Column, trimmed
-from mdpserve.validation.faults import refuse
+from mdpserve.validation.faults import invalid, refuse
 
 DATE_FORMATS = (
     *("%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y", "%d-%m-%Y", "%m-%d-%Y"),
