@@ -1,0 +1,174 @@
+"""Writing answers: as a table for people, or as JSON or CSV for programs."""
+
+import csv
+import io
+import shutil
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+import click
+
+from mdpserve.cli.exits import note
+from mdpserve.cli.flags import Whole, flag, section
+from mdpserve.errors import InvalidInput
+from mdpserve.files.cells import spreadsheet_safe
+from mdpserve.labels import shown
+from mdpserve.solution import Solution
+from mdpserve.views.documents import plain, solution_document, to_json
+from mdpserve.views.verdicts import cautions
+
+FORMATS = ("table", "json", "csv")
+PLOT_KINDS = ("utilities", "convergence", "learning")
+_ROWS_ON_SCREEN = 30
+
+
+@dataclass(frozen=True)
+class Output:
+    format: str | None = flag(
+        None, "By default a table, or what --output's name ends in.", type=click.Choice(FORMATS)
+    )
+    output: str | None = flag(None, "Write the answer to this file.", "-o", metavar="FILE")
+    q: bool | None = flag(None, "Include the Q table, as JSON does by default.", paired=True)
+    rows: int | None = flag(
+        None, f"Shorten a table to this; 0 shows all.  [default: {_ROWS_ON_SCREEN}]", type=Whole()
+    )
+    step: int | None = flag(None, "The step of a horizon for the table and plot.", type=Whole())
+    plot: str | None = flag(None, "Draw the answer in a .png, .svg or .pdf file.", metavar="FILE")
+    plot_kind: str | None = flag(None, "Draw just this.", type=click.Choice(PLOT_KINDS))
+    quiet: bool = flag(False, "No progress and no notes on stderr.")
+
+    def __post_init__(self) -> None:
+        """Find out now, and not after hours of work, that the answer has nowhere to go."""
+        for file in filter(None, (self._file, self.plot)):
+            check_writable(file)
+        if self.plot:
+            from mdpserve.views.figures import check_plot_file
+
+            check_plot_file(self.plot)
+        elif self.plot_kind:
+            raise InvalidInput("--plot-kind needs --plot FILE")
+
+    @property
+    def _file(self) -> str | None:
+        return None if self.output == "-" else self.output
+
+    @property
+    def _format(self) -> str:
+        suffix = Path(self._file or "").suffix.lower()[1:]
+        return self.format or (suffix if suffix in FORMATS else "table")
+
+    @property
+    def _on_screen(self) -> bool:
+        return self._file is None and sys.stdout.isatty()
+
+    def note(self, text: str) -> None:
+        if not self.quiet:
+            note(text)
+
+    def solution(self, solution: Solution) -> None:
+        self.write(self._solution_text(solution))
+        if self._format != "table" or self._file:
+            for caution in cautions(solution):
+                self.note(caution)
+        if self.plot:
+            solution.plot(self.plot, kind=self.plot_kind, step=self.step or 0)
+
+    def _solution_text(self, solution: Solution) -> str:
+        if self._format == "json":
+            return to_json(solution_document(solution, q=self.q is not False))
+        if self._format == "csv":
+            from mdpserve.views.frames import solution_csv
+
+            # A stochastic policy needs a row for each action.
+            q = solution.has("action_probabilities") if self.q is None else self.q
+            return solution_csv(solution, q=q, printable=self._on_screen)
+        from mdpserve.views.terminal import solution_text
+
+        rows = _ROWS_ON_SCREEN if self.rows is None and not self._file else self.rows
+        width = shutil.get_terminal_size((100, 0)).columns
+        return (
+            solution_text(solution, rows=rows, q=bool(self.q), step=self.step, width=width) + "\n"
+        )
+
+    def record(self, values: Mapping[str, Any]) -> None:
+        """One thing's fields. In a table they run down the page."""
+        if self._format == "json":
+            self.write(to_json(plain(values)))
+        elif self._format == "csv":
+            self.records([flat := dict(_flattened(values))], list(flat))
+        else:
+            cells = {name: text for name, value in _flattened(values) if (text := _cell(value))}
+            width = max(map(len, cells))
+            self.write("".join(f"{name:{width}}  {text}\n" for name, text in cells.items()))
+
+    def records(self, rows: Sequence[Mapping[str, Any]], names: Sequence[str]) -> None:
+        """JSON has every field; a table or CSV, those named."""
+        if self._format == "json":
+            self.write(to_json(plain(rows)))
+        elif self._format == "csv":
+            text = io.StringIO()
+            cells = ([self._csv_cell(row[name]) for name in names] for row in rows)
+            csv.writer(text, lineterminator="\n").writerows([names, *cells])
+            self.write(text.getvalue())
+        else:
+            from mdpserve.views.terminal import table_text
+
+            self.write(table_text({n: [_cell(row[n]) for row in rows] for n in names}) + "\n")
+
+    def _csv_cell(self, value: Any) -> Any:
+        if value is None or isinstance(value, int | float | datetime):
+            return value
+        text = spreadsheet_safe(_joined(value, str))
+        return shown(text, limit=None) if self._on_screen else text
+
+    def write(self, text: str) -> None:
+        if self._file:
+            try:
+                Path(self._file).write_bytes(text.encode())
+            except OSError as error:
+                raise InvalidInput(f"cannot write {self._file}: {error.strerror}") from None
+        elif self._format == "table":
+            click.echo(text, nl=False)
+        else:
+            click.echo(text.encode(), nl=False)  # data is UTF-8, whatever the locale
+
+
+def check_writable(file: str) -> None:
+    path = Path(file)
+    if path.is_dir():
+        raise InvalidInput(f"cannot write {file}: it is a folder")
+    if not path.parent.is_dir():
+        raise InvalidInput(f"cannot write {file}: there is no folder {path.parent}")
+
+
+def _flattened(values: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
+    for name, value in values.items():
+        yield from value.items() if name == "limits" else [(name, value)]
+
+
+def _cell(value: Any) -> str:
+    return "" if value is None else shown(_joined(value, _readable), limit=None)
+
+
+def _readable(value: Any) -> str:
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, datetime):
+        return f"{value.astimezone():%Y-%m-%d %H:%M:%S}"
+    if isinstance(value, int | float):
+        return f"{value:,}" if isinstance(value, int) else f"{value:.6g}"
+    return str(value)
+
+
+def _joined(value: Any, spell: Any) -> str:
+    if isinstance(value, Mapping):
+        return ", ".join(f"{key}={spell(item)}".removesuffix("=") for key, item in value.items())
+    return ", ".join(map(spell, value if isinstance(value, list) else [value]))
+
+
+solution_output = section(Output, "Output")
+record_output = section(Output, "Output", only=("format", "output"))
