@@ -89,6 +89,17 @@ def test_hand_typed_json(tmp_path):
         Experience.read(path)
 
 
+def test_hand_typed_steps_may_mix_accents_but_not_spellings(tmp_path):
+    def read(*states):
+        steps = [{"state": state, "action": "go"} for state in states]
+        (tmp_path / "log.json").write_text(json.dumps({"steps": steps}))
+        return Experience.read(tmp_path / "log.json")
+
+    assert read("café", "cafe\u0301").states == ["café"]
+    with pytest.raises(InvalidInput, match="'low' and ' Low' look like one label"):
+        read("low", " Low")
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [

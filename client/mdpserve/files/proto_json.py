@@ -9,10 +9,11 @@ from google.protobuf import json_format
 
 from mdpserve.experience import Experience
 from mdpserve.files.text import checked_utf8
-from mdpserve.labels import shown
+from mdpserve.labels import composed, quoted, shown
 from mdpserve.model import Model
 from mdpserve.v1 import experience_pb2, model_pb2
 from mdpserve.validation.faults import invalid
+from mdpserve.validation.slips import lookalikes
 from mdpserve.wire.experiences import experience_from_proto, experience_to_proto
 from mdpserve.wire.models import model_from_proto, model_to_proto
 
@@ -40,9 +41,27 @@ def read_json(path: Path) -> Model | Experience:
         json_format.ParseDict(document, message)
     except (json_format.ParseError, TypeError, ValueError, OverflowError, SystemError) as error:
         raise invalid("file", shown(" ".join(str(error).split()), limit=400)) from None
+    if not message.HasField("packed"):
+        _compose_accents(message)
     if isinstance(message, model_pb2.Model):
         return model_from_proto(message)
-    return experience_from_proto(message)
+    log = experience_from_proto(message)
+    if message.steps:
+        for field, labels in ("states", log.states), ("actions", log.actions):
+            for one, other in lookalikes(labels):
+                both = f"{quoted(labels.text(one))} and {quoted(labels.text(other))}"
+                raise invalid(field, f"the {field} {both} look like one label typed in two ways")
+    return log
+
+
+def _compose_accents(message: model_pb2.Model | experience_pb2.Experience) -> None:
+    """In the hand-typed form, as in a table, a label may have been typed on two systems."""
+    message.states[:] = [composed(text) for text in message.states]
+    message.actions[:] = [composed(text) for text in message.actions]
+    rows: Any = message.transitions if isinstance(message, model_pb2.Model) else message.steps
+    for row in rows:
+        row.state, row.action = composed(row.state), composed(row.action)
+        row.next_state = composed(row.next_state)
 
 
 def _parsed(text: str) -> dict[str, Any]:

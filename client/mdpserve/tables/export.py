@@ -20,7 +20,7 @@ from mdpserve.validation.slips import lookalikes
 Spelling = Callable[[Labels], pl.Series]
 
 
-def _typed(labels: Labels) -> pl.Series:
+def typed(labels: Labels) -> pl.Series:
     """Integers where every label is one, and otherwise the labels' texts."""
     if labels.texts is None:
         return pl.int_range(len(labels), eager=True)
@@ -29,15 +29,15 @@ def _typed(labels: Labels) -> pl.Series:
     return integers if integers.cast(pl.String).equals(texts) else texts
 
 
-def _guarded(labels: Labels) -> pl.Series:
+def guarded(labels: Labels) -> pl.Series:
     return pl.Series(map(spreadsheet_safe, labels.all_texts()), dtype=pl.String)
 
 
-def _spelled(names: pl.Series, indices: Indices) -> pl.Series:
+def spelled(names: pl.Series, indices: Indices) -> pl.Series:
     return names.gather(pl.Series(indices).replace(NOT_LOGGED, None))
 
 
-def model_frame(model: Model, spell: Spelling = _typed) -> pl.DataFrame:
+def model_frame(model: Model, spell: Spelling = typed) -> pl.DataFrame:
     arrays, states = model.arrays, spell(model.states)
     if arrays.state_rewards is not None:
         raise _cannot_hold("the model's state rewards")
@@ -47,9 +47,9 @@ def model_frame(model: Model, spell: Spelling = _typed) -> pl.DataFrame:
         extra = arrays.transition_rewards
         rewards = extra.copy() if arrays.pair_rewards is None else rewards + extra
     columns = {
-        "state": _spelled(states, owners(arrays.pair_offsets)[pairs]),
-        "action": _spelled(spell(model.actions), arrays.pair_actions[pairs]),
-        "next_state": _spelled(states, arrays.next_states),
+        "state": spelled(states, owners(arrays.pair_offsets)[pairs]),
+        "action": spelled(spell(model.actions), arrays.pair_actions[pairs]),
+        "next_state": spelled(states, arrays.next_states),
         "probability": pl.Series(arrays.probabilities.copy()),
         "reward": pl.Series(rewards),
     }
@@ -58,15 +58,15 @@ def model_frame(model: Model, spell: Spelling = _typed) -> pl.DataFrame:
     return pl.DataFrame(columns)
 
 
-def experience_frame(log: Experience, spell: Spelling = _typed) -> pl.DataFrame:
+def experience_frame(log: Experience, spell: Spelling = typed) -> pl.DataFrame:
     arrays, states = log.arrays, spell(log.states)
     return pl.DataFrame(
         {
             "episode": owners(arrays.episode_offsets),
-            "state": _spelled(states, arrays.states),
-            "action": _spelled(spell(log.actions), arrays.actions),
+            "state": spelled(states, arrays.states),
+            "action": spelled(spell(log.actions), arrays.actions),
             "reward": arrays.rewards.copy(),
-            "next_state": _spelled(states, arrays.next_states),
+            "next_state": spelled(states, arrays.next_states),
             "terminated": arrays.terminated,
         }
     )
@@ -76,7 +76,7 @@ def write_table(content: Model | Experience, file: IO[bytes], separator: str | N
     """Write delimited text or, without a separator, Parquet."""
     for labels in content.states, content.actions:
         _check_labels_survive(labels, in_text=separator is not None)
-    spell = _typed if separator is None else _guarded
+    spell = typed if separator is None else guarded
     if isinstance(content, Model):
         _check_table_holds(content)
         frame = model_frame(content, spell)

@@ -19,15 +19,15 @@ def lookalikes(labels: Labels) -> Iterator[tuple[int, int]]:
 
 
 def _essence(text: str) -> str:
-    text = unicodedata.normalize("NFKC", text)
+    text = unicodedata.normalize("NFKC", text).strip() or text
     if text[-1].isdigit():
         if _GROUPED_NUMBER.fullmatch(text):
             return re.sub("[, ]", "", text)
         if text.endswith(".0") and text[:-2].lstrip("-").isdigit():
             return text[:-2]
-    # In codes and boards such as `Aa` or `xO..x.`, case and dots carry meaning.
+    # In codes and boards such as `A`, `AaBb` or `xO..x.`, case and dots carry meaning.
     word = text.removesuffix(".")
-    is_word = sum(map(str.isalpha, word)) >= 3 and "." not in word and word[-1].isalnum()
+    is_word = sum(map(str.isalpha, word)) >= 2 and "." not in word and word[-1].isalnum()
     if is_word and (word.isupper() or word.istitle() or word[1:].islower()):
         return word.casefold()
     return text
