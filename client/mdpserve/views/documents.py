@@ -13,7 +13,6 @@ from numpy.typing import NDArray
 
 from mdpserve.arrays import TERMINAL, UNKNOWN
 from mdpserve.solution import Solution
-from mdpserve.views.rows import q_by_step
 
 _FACTS = (
     *("id", "source_id", "basis", "discount", "horizon", "average", "minimize", "method"),
@@ -64,7 +63,7 @@ def solution_document(solution: Solution, *, q: bool = True) -> dict[str, Any]:
         improved = solution._array("improved_policy").reshape(-1, len(solution.states))
         by_step["improved_policy"] = list(map(tables.actions, improved))
     if q:
-        by_step["q_table"] = list(map(tables.by_pair, q_by_step(solution)))
+        by_step["q_table"] = list(map(tables.by_pair, solution.q_table_by_step))
     document |= {name: each if solution.horizon else each[0] for name, each in by_step.items()}
     if solution.has("gains"):
         document["gains"] = tables.by_state(solution.gains)

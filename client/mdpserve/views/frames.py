@@ -8,10 +8,7 @@ from mdpserve.arrays import UNKNOWN
 from mdpserve.errors import InvalidInput
 from mdpserve.labels import Labels, shown
 from mdpserve.solution import Solution
-from mdpserve.tables.export import Spelling
-from mdpserve.tables.export import _guarded as guarded
-from mdpserve.tables.export import _spelled as spelled
-from mdpserve.tables.export import _typed as typed
+from mdpserve.tables.export import Spelling, guarded, spelled, typed
 from mdpserve.views.rows import ACTION_COLUMNS, columns
 
 

@@ -31,7 +31,7 @@ def plot_solution(
             f"kind must be utilities, convergence or learning, not {shown(repr(kind))}"
         )
     panels = _utility_panels(solution, step) if kind in (None, "utilities") else []
-    trace = getattr(solution, "convergence", [])
+    trace = solution.convergence
     if kind == "convergence" or (kind is None and len(trace) >= _MIN_TRACE):
         panels.append(partial(_draw_convergence, trace=trace))
     plot = _side_by_side(panels)

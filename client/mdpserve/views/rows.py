@@ -18,12 +18,6 @@ ACTION_COLUMNS = ("action", "improved_action")
 NO_ACTION = {TERMINAL: "(terminal)", UNKNOWN: "(unknown)"}
 
 
-def q_by_step(solution: Solution) -> Floats:
-    """[steps, pairs]. Of a long horizon, the service keeps step 0 alone."""
-    table = solution._array("q_table")
-    return table.reshape(-1 if len(table) else 1, len(solution.pair_actions))
-
-
 def likely_pairs(solution: Solution, step: int) -> NDArray[np.intp]:
     """The pairs that the policy takes: if stochastic, those at least half as likely as the best."""
     states = solution.pair_states
@@ -48,7 +42,7 @@ def checked_step(solution: Solution, step: int) -> int:
 
 def columns(solution: Solution, *, q: bool = False, step: int | None = None) -> Columns:
     """A row for each state, or with `q` for each of its actions; at every step unless given one."""
-    count = len(q_by_step(solution)) if q else solution.horizon or 1
+    count = len(solution.q_table_by_step) if q else solution.horizon or 1
     steps = np.arange(count) if step is None else np.array([checked_step(solution, step)])
     if steps[-1] >= count:
         raise InvalidInput("over so long a horizon, the Q table is kept for step 0 alone")
@@ -88,7 +82,7 @@ def _pair_blocks(solution: Solution, steps: NDArray[Any]) -> Columns:
     blocks = {
         "state": states,
         "action": actions,
-        "q": padded(q_by_step(solution)[steps], np.nan),
+        "q": padded(solution.q_table_by_step[steps], np.nan),
         "chosen": (solution.policy_by_step[steps][:, states] == actions) & (actions >= 0),
     }
     if solution.has("action_probabilities"):
