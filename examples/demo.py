@@ -16,4 +16,4 @@ with ms.local() as client:  # a gRPC server, Redis and a Celery worker, until th
     solution = client.solve(model, discount=1)
 
 print("The 4x3 world: each square's best move, and its utility.\n")
-print(grid_text(solution), *verdict(solution), sep="\n")
+print(grid_text(solution), "", *verdict(solution), sep="\n")

@@ -16,9 +16,9 @@ high,wait,low,0.5,6
 high,wait,high,0.5,4
 high,order,high,1,1
 """
-# Value iteration needs billions of sweeps to tell these two apart at the discount below.
+# Value iteration needs trillions of sweeps to tell these two apart at the discount below.
 ENDLESS = "state,action,next_state,probability,reward\na,stay,a,1,1\nb,stay,b,1,0\n"
-ENDLESS_FLAGS = ["--discount=0.999999999", "--method=value_iteration", "--no-cache"]
+ENDLESS_FLAGS = ["--discount=0.99999999999", "--method=value_iteration", "--no-cache"]
 
 
 class Cli:

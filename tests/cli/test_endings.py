@@ -26,6 +26,8 @@ SOLVE = "solve", "shop.csv", "--discount=0.9"
         ([*SOLVE, "--method=magic"], "value_iteration"),
         ([*SOLVE, "--max-iterations=1.5"], "not a whole number"),
         ([*SOLVE, "-o", "no/such/answer.csv"], "there is no folder no/such"),
+        ([*SOLVE, "-o", "./shop.csv"], "would overwrite shop.csv"),
+        ([*SOLVE, "--horizon=2", "--step=2"], "less than --horizon"),
         ([*SOLVE, "--plot=answer.xyz"], ".png"),
         ([*SOLVE, "--detach", "--publish=x"], "jobs result"),
         (["jobs", "show", "job-1"], "there is no job"),

@@ -1,6 +1,7 @@
 """Jobs, published policies and server info."""
 
 import pytest
+import trustme
 
 from tests.deployment import eventually
 
@@ -66,3 +67,22 @@ def test_a_query_tells_an_action_from_terminal_and_unknown(cli):
 def test_info(cli):
     assert cli.json("info")["live_workers"] == 1
     assert "max_transitions" in cli("info").stdout
+
+
+def test_tokens_and_tls(cli, deployment):
+    authority = trustme.CA()
+    authority.cert_pem.write_to_path("ca.pem")
+    authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path("both.pem")
+    deployment.start_redis()
+    files = {"tls_cert": "both.pem", "tls_key": "both.pem", "tls_client_ca": "ca.pem"}
+    address = deployment.start_server(token="sesame", **files).address()
+    words = (
+        "info",
+        "--server",
+        address,
+        "--tls-ca=ca.pem",
+        "--tls-cert=both.pem",
+        "--tls-key=both.pem",
+    )
+    assert cli.json(*words, MDPSERVE_TOKEN="sesame")["live_workers"] == 0
+    assert "a valid token is needed" in cli.error(*words, "--token=barley", code=5)

@@ -1,12 +1,14 @@
 """What becomes of a solution: shown, saved and published."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 from mdpserve.cli.exits import Exit
 from mdpserve.cli.flags import Decorator, Whole, flag, section
 from mdpserve.cli.output import Output, check_writable
 from mdpserve.client import Client
 from mdpserve.errors import InvalidInput
+from mdpserve.files import TABLE_SEPARATORS
 from mdpserve.solution import Solution
 
 _PUBLISHING = ("publish", "if_version", "allow_stopped_short")
@@ -25,6 +27,8 @@ class Keeping:
     def __post_init__(self) -> None:
         for file in filter(None, (self.save_model, self.save_log)):
             check_writable(file)
+            if Path(file).suffix.lower() not in (".npz", ".json", *TABLE_SEPARATORS):
+                raise InvalidInput(f"{file} must end in .npz, .json, .csv, .tsv or .parquet")
 
 
 def keeping_flags(*saving: str) -> Decorator:

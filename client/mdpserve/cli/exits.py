@@ -81,6 +81,9 @@ class Program(Group):
             for stream in sys.stdout, sys.stderr:
                 os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
             code = Exit.CLOSED_PIPE
+        except OSError as error:
+            note(f"Error: {error}")
+            code = Exit.FAILED
         except Exception as error:
             if sys.flags.dev_mode:
                 raise

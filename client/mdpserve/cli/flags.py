@@ -21,6 +21,11 @@ class Flag(click.Option):
         self.section = section
         self.envvar = f"MDPSERVE_{max(self.opts, key=len)[2:].replace('-', '_').upper()}"
 
+    def value_from_envvar(self, ctx: click.Context) -> Any:
+        """One value even for a flag that can repeat, since a label may hold spaces."""
+        value = self.resolve_envvar_value(ctx)
+        return [value] if value and self.multiple else super().value_from_envvar(ctx)
+
 
 class Whole(click.ParamType[int]):
     """A count, which may be written 1e7 or 10_000_000."""

@@ -36,7 +36,7 @@ class Output:
     rows: int | None = flag(
         None, f"Shorten a table to this; 0 shows all.  [default: {_ROWS_ON_SCREEN}]", type=Whole()
     )
-    step: int | None = flag(None, "The step of a horizon for the table and plot.", type=Whole())
+    step: int | None = flag(None, "Just this step of a horizon; not for JSON.", type=Whole())
     plot: str | None = flag(None, "Draw the answer in a .png, .svg or .pdf file.", metavar="FILE")
     plot_kind: str | None = flag(None, "Draw just this.", type=click.Choice(PLOT_KINDS))
     quiet: bool = flag(False, "No progress and no notes on stderr.")
@@ -45,6 +45,8 @@ class Output:
         """Find out now, and not after hours of work, that the answer has nowhere to go."""
         for file in filter(None, (self._file, self.plot)):
             check_writable(file)
+        if self.step is not None and self._format == "json" and not self.plot:
+            raise InvalidInput("JSON has every step; --step is for a table, CSV or a plot")
         if self.plot:
             from mdpserve.views.figures import check_plot_file
 
@@ -85,7 +87,7 @@ class Output:
 
             # A stochastic policy needs a row for each action.
             q = solution.has("action_probabilities") if self.q is None else self.q
-            return solution_csv(solution, q=q, printable=self._on_screen)
+            return solution_csv(solution, q=q, step=self.step, printable=self._on_screen)
         from mdpserve.views.terminal import solution_text
 
         rows = _ROWS_ON_SCREEN if self.rows is None and not self._file else self.rows

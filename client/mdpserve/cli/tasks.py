@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import click
@@ -81,6 +82,10 @@ class _Run:
             raise InvalidInput(f"there is no file {self.file}")
         if self.settings.keys().isdisjoint({"discount", "horizon", "average"}):
             raise InvalidInput("say what to optimise: --discount G, --horizon N or --average")
+        if (self.output.step or 0) >= (self.settings.get("horizon") or 1):
+            raise InvalidInput("--step counts from 0, and must be less than --horizon")
+        if self.output.output and Path(self.output.output).resolve() == Path(self.file).resolve():
+            raise InvalidInput(f"--output would overwrite {self.file}")
         check_publishing(self.keeping)
         ids = [v for v in self.settings.values() if isinstance(v, str) and inputs.is_result_id(v)]
         for needs_server, what in (

@@ -19,17 +19,19 @@ def solution_frame(solution: Solution, *, q: bool = False, library: str = "polar
     return frame if library == "polars" else _in_pandas(frame)
 
 
-def solution_csv(solution: Solution, *, q: bool = False, printable: bool = False) -> str:
+def solution_csv(
+    solution: Solution, *, q: bool = False, step: int | None = None, printable: bool = False
+) -> str:
     """No label is a formula to a spreadsheet. `printable` escapes control characters too."""
-    return _frame(solution, q, _escaped if printable else guarded).write_csv()
+    return _frame(solution, q, _escaped if printable else guarded, step).write_csv()
 
 
 def _escaped(labels: Labels) -> pl.Series:
     return guarded(Labels(shown(text, limit=None) for text in labels.all_texts()))
 
 
-def _frame(solution: Solution, q: bool, spell: Spelling) -> pl.DataFrame:
-    table = columns(solution, q=q)
+def _frame(solution: Solution, q: bool, spell: Spelling, step: int | None = None) -> pl.DataFrame:
+    table = columns(solution, q=q, step=step)
     if solution.basis == "log":
         table["known"] = table["action"] != UNKNOWN  # or an unknown state would pass for terminal
     names = {"state": spell(solution.states)} | dict.fromkeys(
