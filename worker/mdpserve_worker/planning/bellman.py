@@ -8,6 +8,7 @@ import numpy as np
 from mdpserve.arrays import Floats, Indices
 from mdpserve_worker.jit import fast_kernel, kernel
 from mdpserve_worker.planning.problem import Problem
+from mdpserve_worker.planning.progress import largest
 from mdpserve_worker.planning.rows import EPSILON, Rows, Unsigned, expected, look_ahead
 from mdpserve_worker.planning.threads import in_parallel
 
@@ -39,22 +40,24 @@ def backup(
     values: Floats,
     policy: Indices,
     q: Floats | None = None,
-    rise: float = math.inf,
+    earlier: Floats | None = None,
 ) -> Backup:
     """Take the best pair in each state, keeping the policy's own on a tie. Fills `q` if given.
 
-    If `q` already bounds the Q values to within `rise`, pairs that cannot be the best are skipped
-    without reading their rows, and `q` is left as an upper bound for them.
+    If `q` comes from a backup of the `earlier` values, pairs that cannot have become the best may
+    be skipped without reading their rows. Their entries in `q` are then only upper bounds.
     """
     result, policy = np.empty(len(values)), policy.copy()
     if q is None:
         q = np.empty(problem.pair_count)
-    rows, ahead = problem.rows, values
-    if problem.twins or problem.transition_count < LONG_ROW * problem.pair_count:
-        rise = math.inf
+    rows, ahead, rise = problem.rows, values, math.inf
     if problem.twins:
         distinct, rows = problem.twins
         ahead = look_ahead(distinct, np.zeros(len(distinct.offsets) - 1), 1.0, values)
+    elif earlier is not None and problem.transition_count >= LONG_ROW * problem.pair_count:
+        # Rounded up, so that the bounds hold however many times they are carried forward.
+        rounding = NOISE * (largest(values) + largest(earlier))
+        rise = problem.discount * max(float((values - earlier).max()), 0.0) + rounding
     arrays = problem.pair_offsets, rows, problem.rewards, problem.discount, ahead
     shards = in_parallel(_backup, problem.shards, *arrays, values, rise, q, policy, result)
     residuals, switches = zip(*shards, strict=True)

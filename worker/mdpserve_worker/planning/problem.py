@@ -68,6 +68,10 @@ class Problem:
         return self.pair_offsets[1:] != self.pair_offsets[:-1]
 
     @cached_property
+    def has_choices(self) -> bool:
+        return self.pair_count > int(np.count_nonzero(self.acts))
+
+    @cached_property
     def owners(self) -> Indices:
         """[P] each pair's state."""
         return owners(self.pair_offsets.view(np.int32))

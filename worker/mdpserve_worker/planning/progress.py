@@ -3,17 +3,20 @@
 import math
 import time
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from mdpserve.arrays import Floats
 from mdpserve_worker.engine import Monitor, TaskError, Termination, Unattended
+from mdpserve_worker.planning.rows import BATCH_WORK
+
+if TYPE_CHECKING:
+    from mdpserve_worker.planning.policy_values import Latest
 
 DEFAULT_TOLERANCE = 1e-6
 GRACE_SECONDS = 0.25
 """How long work that has no partial result, such as a proof, may go on after a stop."""
-BATCH_WORK = 4_000_000
-"""About how many transitions a kernel may read between two looks at the monitor."""
 
 
 class Interrupted(Exception):
@@ -27,6 +30,8 @@ class Effort:
     sweeps_suffice: bool = True
     fineness: int = 1  # of the factors, as an index into linear.equations.CUTOFFS
     out_of_room: bool = False  # finer factors did not fit
+    core_share: float = 1.0  # of the states, those that needed factors
+    latest: "Latest | None" = None
 
 
 class Progress:

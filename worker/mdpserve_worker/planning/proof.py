@@ -8,7 +8,8 @@ import numpy as np
 from mdpserve.arrays import Floats, Indices
 from mdpserve_worker.jit import fast_kernel
 from mdpserve_worker.planning.bellman import best_pairs
-from mdpserve_worker.planning.linear.equations import Equations, NeverEnds
+from mdpserve_worker.planning.linear.equations import NeverEnds
+from mdpserve_worker.planning.policy_values import equations_of
 from mdpserve_worker.planning.problem import Problem, pick
 from mdpserve_worker.planning.progress import Interrupted, Progress
 from mdpserve_worker.planning.rows import EPSILON, Rows, Unsigned
@@ -45,7 +46,17 @@ def advantages(
     q, at_most = np.empty(problem.pair_count), np.empty(problem.pair_count)
     at_least = np.zeros(len(values))
     model = problem.pair_offsets, problem.rows, problem.rewards, problem.reward_errors
-    arrays = *model, problem.discount, values, policy, caution, q, at_most, at_least
+    arrays = (
+        *model,
+        problem.discount,
+        1 - problem.discount,
+        values,
+        policy,
+        caution,
+        q,
+        at_most,
+        at_least,
+    )
     highest, lowest = zip(*in_parallel(_advantages, problem.shards, *arrays), strict=True)
     return Advantages(q, at_most, at_least, max(highest), min(lowest))
 
@@ -92,7 +103,7 @@ def _ceiling(problem: Problem, policy: Indices, margin: float, progress: Progres
     """
     vector = None
     for _ in range(MAX_ROUNDS):
-        equations = Equations(problem.rows_under(policy), problem.discount, progress)
+        equations = equations_of(problem, policy, progress)
         rewards = pick(problem.rewards, policy) + margin
         try:
             vector = equations.solve(rewards * problem.acts, margin / 4, vector)
@@ -123,6 +134,7 @@ def _advantages(
     rewards: Floats,
     reward_errors: Floats,
     discount: float,
+    leak: float,  # 1 - discount, which the compiler must not multiply out
     values: Floats,
     policy: Indices,
     caution: float,
@@ -144,11 +156,11 @@ def _advantages(
                 mean += chance * there
                 climb += chance * step
                 spread += chance * abs(step)
-            decay = (1.0 - discount) * here if begin < stop else here
-            climb = climb / mass if begin < stop else 0.0
+            decay = leak * here if begin < stop else here
             advantage = rewards[pair] - decay + discount * climb
             error = 3 * (abs(rewards[pair]) + abs(decay)) + (2.0 * (stop - begin) + 6) * spread
-            error = EPSILON * error + (reward_errors[pair] if len(reward_errors) else 0.0)
+            error = EPSILON * error + 2 * abs(mass - 1.0) * spread
+            error += reward_errors[pair] if len(reward_errors) else 0.0
             error *= caution
             if not error < np.inf:
                 advantage, error = 0.0, np.inf

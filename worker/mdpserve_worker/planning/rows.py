@@ -12,6 +12,8 @@ from mdpserve_worker.planning.threads import in_parallel, shard
 Unsigned: TypeAlias = NDArray[np.uint32]
 """Indices that spare kernels the check for a negative one."""
 
+BATCH_WORK = 4_000_000
+"""About how many transitions a kernel may read between two looks at the monitor."""
 EPSILON = float(np.finfo(np.float64).eps)
 """Twice the largest relative error of one floating-point operation."""
 
@@ -86,6 +88,17 @@ def _copy(first: int, end: int, rows: Rows, chosen: Indices, copy: Rows) -> None
             copy.next_states[t] = rows.next_states[source]
             copy.probabilities[t] = rows.probabilities[source]
             source += np.uint32(1)
+
+
+@kernel
+def reselect(rows: Rows, chosen: Indices, changed: NDArray[np.intp], copy: Rows) -> bool:
+    """Bring a selection up to date in place. Fails, spoiling it, if a row's length has changed."""
+    for i in changed:
+        length = rows.offsets[chosen[i] + 1] - rows.offsets[chosen[i]]
+        if length != copy.offsets[i + 1] - copy.offsets[i]:
+            return False
+        _copy(i, i + 1, rows, chosen, copy)
+    return True
 
 
 @kernel

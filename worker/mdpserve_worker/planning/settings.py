@@ -49,15 +49,15 @@ class Criterion:
 
     def __post_init__(self) -> None:
         if self.discount is not None and not 0 <= self.discount <= 1:
-            _refuse("discount", f"discount must be from 0 to 1, not {self.discount}")
+            refuse("discount", f"discount must be from 0 to 1, not {self.discount}")
         if self.horizon is not None and self.horizon < 1:
-            _refuse("horizon", f"horizon must be at least 1, not {self.horizon}")
+            refuse("horizon", f"horizon must be at least 1, not {self.horizon}")
         if self.average and self.discount is not None:
-            _refuse("discount", "average reward takes no discount: give one or the other")
+            refuse("discount", "average reward takes no discount: give one or the other")
         if self.average and self.horizon is not None:
-            _refuse("horizon", "average reward takes no horizon: give one or the other")
+            refuse("horizon", "average reward takes no horizon: give one or the other")
         if self.discount is None and self.horizon is None and not self.average:
-            _refuse(
+            refuse(
                 "discount",
                 "there is no default discount: give a discount from 0 to 1, a horizon, "
                 "or ask for average reward",
@@ -89,15 +89,15 @@ class Settings:
     def __post_init__(self) -> None:
         methods, kind = self._methods(), self.criterion.kind
         if self.method not in methods:
-            _refuse("method", f"unknown method {self.method!r}: choose from {', '.join(methods)}")
+            refuse("method", f"unknown method {self.method!r}: choose from {', '.join(methods)}")
         if kind not in methods[self.method].criteria:
             fitting = ", ".join(name for name, can in methods.items() if kind in can.criteria)
-            _refuse("method", f"{self.method} does not serve {kind}: choose from {fitting}")
+            refuse("method", f"{self.method} does not serve {kind}: choose from {fitting}")
         if self.tolerance is not None and not 0 < self.tolerance < math.inf:
-            _refuse("tolerance", f"tolerance must be positive and finite, not {self.tolerance}")
+            refuse("tolerance", f"tolerance must be positive and finite, not {self.tolerance}")
         if self.max_iterations is not None:
             if self.max_iterations < 1:
-                _refuse(
+                refuse(
                     "max_iterations",
                     f"max_iterations must be at least 1, not {self.max_iterations}",
                 )
@@ -106,15 +106,15 @@ class Settings:
     def check_inputs(self, *, final_rewards: bool, warm_start: bool) -> None:
         """Refuse the inputs that were given, if these settings cannot use them."""
         if final_rewards and self.criterion.horizon is None:
-            _refuse("final_rewards", "final_rewards are paid at the horizon, so they need one")
+            refuse("final_rewards", "final_rewards are paid at the horizon, so they need one")
         if warm_start:
             self._require("warm_start", self._methods()[self.method].warm_start)
 
     def _require(self, option: str, usable: bool) -> None:
         if self.criterion.horizon is not None:
-            _refuse(option, f"backward_induction, which a horizon calls for, cannot use {option}")
+            refuse(option, f"backward_induction, which a horizon calls for, cannot use {option}")
         if not usable:
-            _refuse(option, f"{self.method} cannot use {option}")
+            refuse(option, f"{self.method} cannot use {option}")
 
     def _methods(self) -> dict[str, Abilities]:
         raise NotImplementedError
@@ -136,5 +136,5 @@ class EvaluateSettings(Settings):
         return EVALUATE_METHODS
 
 
-def _refuse(field: str, description: str) -> NoReturn:
+def refuse(field: str, description: str) -> NoReturn:
     raise InvalidInput(description, [Violation(field, description)])

@@ -7,12 +7,13 @@ import numpy as np
 from mdpserve.arrays import Floats, Indices
 from mdpserve_worker.jit import kernel
 from mdpserve_worker.planning.graph import Graph
-from mdpserve_worker.planning.linear.equations import Equations
+from mdpserve_worker.planning.linear.equations import Equations, is_small
+from mdpserve_worker.planning.linear.iterative import is_slow
 from mdpserve_worker.planning.problem import Problem
 from mdpserve_worker.planning.progress import Progress, largest
 from mdpserve_worker.planning.rows import Rows, look_ahead, select
 
-PRECISION = 1e-15
+PRECISION = 2e-12
 """The residual to aim for, as a share of the largest right-hand side."""
 
 
@@ -22,6 +23,30 @@ class Worth(NamedTuple):
 
 
 def gain_and_bias(chain: Problem, progress: Progress) -> Worth:
+    if progress.effort.sweeps_suffice and not is_small(chain.state_count):
+        if worth := _by_sweeps(chain, progress):
+            return worth
+        progress.effort.sweeps_suffice = False
+    return _by_cycles(chain, progress)
+
+
+def _by_sweeps(chain: Problem, progress: Progress) -> Worth | None:
+    """If the chain mixes fast, the reward expected at step k soon equals the gain everywhere."""
+    term, total, nothing = chain.rewards, np.zeros(chain.state_count), np.zeros(chain.state_count)
+    spreads: list[float] = []
+    while not is_slow(spreads):
+        low, high = float(term.min()), float(term.max())
+        if high - low <= PRECISION * abs(high):
+            gains = np.full(chain.state_count, (low + high) / 2)
+            return Worth(gains, total - len(spreads) * gains)
+        spreads.append(high - low)
+        total += term
+        term = look_ahead(chain.rows, nothing, 1.0, term)
+        progress.check()
+    return None
+
+
+def _by_cycles(chain: Problem, progress: Progress) -> Worth:
     """Cut each recurrent class at one state, its anchor. What is left is a chain that ends."""
     graph = Graph(chain)
     recurrent, leaders = graph.loops(np.ones(chain.state_count, np.bool_), progress)

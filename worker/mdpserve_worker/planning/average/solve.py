@@ -6,10 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mdpserve.arrays import Indices
 from mdpserve_worker.planning.average.evaluation import Worth
 from mdpserve_worker.planning.average.methods import policy_iteration, value_iteration
 from mdpserve_worker.planning.average.proof import GainEstimate, prove_gains
 from mdpserve_worker.planning.bellman import Estimate, greedy
+from mdpserve_worker.planning.linear.equations import is_small
+from mdpserve_worker.planning.methods.auto import rehearse
 from mdpserve_worker.planning.problem import Problem
 from mdpserve_worker.planning.progress import Interrupted, Progress, largest
 from mdpserve_worker.planning.proof import Proof
@@ -17,6 +20,8 @@ from mdpserve_worker.planning.start import Hint
 
 PATIENCE = 10_000
 """Sweeps beyond one for each state, after which value iteration must keep halving its bound."""
+REHEARSAL_DISCOUNT = 1 - 1e-6
+"""So near 1 that its best policy is nearly always the best on average too."""
 
 
 class SolvedGains(NamedTuple):
@@ -43,11 +48,22 @@ def solve_average(problem: Problem, hint: Hint, progress: Progress) -> SolvedGai
                 if not (patient or proof.error < earlier / 2):
                     break
                 earlier = proof.error
-        else:
+        elif progress.method == "auto":
             progress.method = "policy_iteration"
+            if problem.has_choices and not is_small(problem.state_count):
+                estimate = estimate._replace(policy=_rehearsed(problem, policy, progress))
         start = Estimate(values, estimate.policy)
         for estimate in policy_iteration(problem, start, progress):  # noqa: B007
             progress.report(None)
             if progress.stopped():
                 break
     return SolvedGains(estimate, prove_gains(problem, estimate, progress))
+
+
+def _rehearsed(problem: Problem, policy: Indices, progress: Progress) -> Indices:
+    inner, start = progress.aside(None), Estimate(np.zeros(problem.state_count), policy)
+    for estimate in rehearse(problem, REHEARSAL_DISCOUNT, 0.0, start, inner):
+        policy = estimate.policy
+        if progress.stopped():
+            break
+    return policy

@@ -8,10 +8,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mdpserve.arrays import Floats, Indices
+from mdpserve.arrays import Flags, Floats, Indices
 from mdpserve_worker.jit import fast_kernel, inlined, kernel
-from mdpserve_worker.planning.progress import BATCH_WORK, Progress
-from mdpserve_worker.planning.rows import Rows, Unsigned, expected
+from mdpserve_worker.planning.progress import Progress
+from mdpserve_worker.planning.rows import BATCH_WORK, Rows, Unsigned, expected
+
+LOST_SHARE = 0.1
+"""Of a dropped term, this share counts as ending and the rest as staying put.
+
+Keeping most of the mass halves the iterations on slowly mixing chains; keeping all can diverge.
+"""
 
 
 class Factors(NamedTuple):
@@ -91,7 +97,7 @@ def _eliminate(
                 before = weights[column]
                 if before == 0:
                     if weight <= cutoff and not own:
-                        escape += weight
+                        escape += LOST_SHARE * weight
                         continue
                     if column > state:
                         later.next_states[high] = column
@@ -135,18 +141,18 @@ def _insert(pending: Unsigned, count: int, column: int) -> None:
     pending[slot] = column
 
 
-def downstream_first(rows: Rows) -> Indices:
-    """The states in an order that puts each after its successors, except where a cycle closes."""
+def downstream_first(rows: Rows, states: Indices) -> Indices:
+    """A closed set of states, ordered to put each after its successors unless a cycle closes."""
     count = len(rows.offsets) - 1
-    order = np.empty(count, np.int32)
-    _postorder(rows, order, np.zeros(count, np.bool_), np.empty(count, np.uint32))
+    order = np.empty_like(states)
+    _postorder(rows, states, order, np.zeros(count, np.bool_), np.empty(count + 1, np.uint32))
     return order
 
 
 @kernel
-def _postorder(rows: Rows, order: Indices, seen: Indices, path: Unsigned) -> None:
+def _postorder(rows: Rows, states: Indices, order: Indices, seen: Flags, path: Unsigned) -> None:
     done = 0
-    for root in range(len(order)):
+    for root in states:
         depth = -1 if seen[root] else 0
         path[0] = root
         while depth >= 0:

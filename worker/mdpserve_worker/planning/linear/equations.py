@@ -1,12 +1,15 @@
 """Solves a chain's equations by the cheapest means that turns out to work."""
 
 import math
+from collections.abc import Callable
+from functools import cached_property
 
 import numpy as np
 
 from mdpserve.arrays import Floats, Indices
 from mdpserve_worker.jit import fast_kernel
 from mdpserve_worker.planning.graph import UNREACHED, Graph
+from mdpserve_worker.planning.linear import fringe
 from mdpserve_worker.planning.linear.elimination import (
     Factors,
     TooDense,
@@ -22,11 +25,11 @@ from mdpserve_worker.planning.threads import in_parallel, shard
 
 SMALL = 100
 """Up to this many states, exact elimination is the quickest."""
-CUTOFFS = (math.inf, 0.05, 5e-3, 1e-4, 0.0)
+CUTOFFS = (math.inf, 0.03, 3e-3, 1e-4, 1e-7, 0.0)
 """Ever finer factorisations. The first adds no terms, so it always fits; the last is exact."""
-KRYLOV_STEPS = 60
-"""How long BiCGStab may try before a finer factorisation is worth its price."""
-REACH = 1e-10
+ROOM = 1 << 25
+"""Terms that each factor may hold, or as many as the chain has if that is more."""
+REACH = 1e-12
 """The share of a residual that one correction can be trusted to get down to."""
 
 
@@ -42,95 +45,119 @@ class Equations:
     """values = rewards + discount × P values, for one P and any rewards."""
 
     def __init__(self, rows: Rows, discount: float, progress: Progress) -> None:
-        self._rows, self._discount = rows, discount
-        self._effort, self._progress = progress.effort, progress
+        self.rows, self.discount, self._progress = rows, discount, progress
         self._count = len(rows.offsets) - 1
-        self._factors: Factors | None = None
-        self._ordered: tuple[Indices, Rows] | None = None
 
     def solve(self, rewards: Floats, goal: float, start: Floats | None = None) -> Floats:
         """Values whose residual is within `goal`, or as near as each state's rounding allows."""
+        rows, discount, progress = self.rows, self.discount, self._progress
         if is_small(self._count):
-            return self._solve_exactly(rewards)
+            return self._whole.solve(rewards, goal, np.zeros(self._count))
         values = np.zeros(self._count) if start is None else start
-        last_size = math.inf
-        while True:
-            residual, size = self._residual(rewards, values)
-            if not goal < size < last_size / 2:
+        if progress.effort.sweeps_suffice:
+            values, met = _refine(rows, discount, rewards, goal, values, self._sweep)
+            if met:
                 return values
-            # At unit size, no product in BiCGStab can overflow or vanish.
-            correction = self._correct(residual / size, max(goal / size, REACH))
-            values, last_size = values + size * correction, size
-            if goal >= size * REACH:
-                return values
+            progress.effort.sweeps_suffice = False
 
-    def _solve_exactly(self, rewards: Floats) -> Floats:
-        if self._factors is None:
-            room = self._count * (self._count + 1)
-            self._factors = factorise(self._rows, self._discount, 0.0, room, self._progress)
-        if self._discount == 1 and not self._factors.scales.max() < math.inf:
+        outer, inner, core = self._parts
+        values = values.copy()
+        values[inner] = core.solve(rewards.take(inner), goal, values.take(inner))
+        if not fringe.fill_in(rows, discount, rewards, outer, values):
             raise NeverEnds
-        values = np.empty(self._count)
+        return values
+
+    def _sweep(self, residual: Floats, goal: float) -> tuple[Floats, bool]:
+        return sweep(self.rows, self.discount, residual, goal, self._progress)
+
+    @cached_property
+    def _whole(self) -> "_Factorised":
+        return _Factorised(self.rows, self.discount, self._progress)
+
+    @cached_property
+    def _parts(self) -> tuple[Indices, Indices, "_Factorised"]:
+        outer, inner = fringe.split(self.rows)
+        inner = downstream_first(self.rows, inner)
+        self._progress.effort.core_share = len(inner) / self._count
+        places = np.empty(self._count, np.int32)
+        places[inner] = np.arange(len(inner), dtype=np.int32)
+        rows = select(self.rows, inner)
+        relabel(rows, places)
+        return outer, inner, _Factorised(rows, self.discount, self._progress)
+
+
+class _Factorised:
+    """Equations with their factors, which are made finer until BiCGStab succeeds with them."""
+
+    def __init__(self, rows: Rows, discount: float, progress: Progress) -> None:
+        self._rows, self._discount, self._progress = rows, discount, progress
+        self._count = len(rows.offsets) - 1
+        self._factorise()
+        if discount == 1 and not self._always_ends():
+            raise NeverEnds
+
+    def solve(self, rewards: Floats, goal: float, values: Floats) -> Floats:
+        effort = self._progress.effort
+        while self._cutoff:
+            values, met = _refine(self._rows, self._discount, rewards, goal, values, self._iterate)
+            if met or effort.out_of_room:
+                return values
+            effort.fineness = CUTOFFS.index(self._cutoff) + 1
+            self._factorise()
         substitute(self._factors, rewards, values)
         return values
 
-    def _residual(self, rewards: Floats, values: Floats) -> tuple[Floats, float]:
-        residual, cuts = np.empty(self._count), shard(self._rows.offsets)
-        arrays = self._rows, self._discount, rewards, values, residual
-        return residual, max(in_parallel(_residual, cuts, *arrays))
+    def _iterate(self, residual: Floats, goal: float) -> tuple[Floats, bool]:
+        return bicgstab(self._rows, self._discount, self._factors, residual, goal, self._progress)
 
-    def _correct(self, residual: Floats, goal: float) -> Floats:
-        if self._effort.sweeps_suffice:
-            correction, met = sweep(self._rows, self._discount, residual, goal, self._progress)
-            if met:
-                return correction
-            self._effort.sweeps_suffice = False
-        order, rows = self._ordered = self._ordered or self._reorder()
-        correction = np.empty(self._count)
-        correction[order] = self._precondition_and_solve(rows, residual[order], goal)
-        return correction
-
-    def _reorder(self) -> tuple[Indices, Rows]:
-        if self._discount == 1 and not _always_ends(self._rows):
-            raise NeverEnds
-        order = downstream_first(self._rows)
-        places = np.empty_like(order)
-        places[order] = np.arange(self._count, dtype=np.int32)
-        rows = select(self._rows, order)
-        relabel(rows, places)
-        return order, rows
-
-    def _precondition_and_solve(self, rows: Rows, rewards: Floats, goal: float) -> Floats:
-        effort, progress = self._effort, self._progress
+    def _factorise(self) -> None:
+        rows, count, effort = self._rows, self._count, self._progress.effort
+        room = max(len(rows.next_states), min(count**2, ROOM)) + count
         while True:
-            factors = self._factors = self._factors or self._factorise(rows)
-            if CUTOFFS[effort.fineness] == 0:
-                values = np.empty(self._count)
-                substitute(factors, rewards, values)
-                return values
-            last_resort = effort.out_of_room
-            steps = self._count if last_resort else KRYLOV_STEPS
-            values, met = bicgstab(rows, self._discount, factors, rewards, goal, steps, progress)
-            if met or last_resort:
-                return values
-            effort.fineness += 1
-            self._factors = None
-
-    def _factorise(self, rows: Rows) -> Factors:
-        effort = self._effort
-        room = max(len(rows.next_states) + self._count, min(self._count**2, 1 << 25))
-        while True:
-            cutoff = CUTOFFS[effort.fineness]
+            self._cutoff = 0.0 if is_small(count) else CUTOFFS[effort.fineness]
             try:
-                return factorise(rows, self._discount, cutoff, room, self._progress)
+                self._factors: Factors = factorise(
+                    rows, self._discount, self._cutoff, room, self._progress
+                )
+                return
             except TooDense:
                 effort.fineness, effort.out_of_room = effort.fineness - 1, True
 
+    def _always_ends(self) -> bool:
+        if not self._cutoff:
+            return bool(self._factors.scales.max(initial=0) < math.inf)
+        graph = Graph(Problem.chain(self._rows, np.zeros(self._count), ABSENT, 1.0))
+        # The factors mostly show a way to the end from every state, which spares the search.
+        chances = np.empty(self._count)
+        substitute(self._factors, graph.stops.astype(np.float64), chances)
+        if chances.min() > 0 and chances.max() < math.inf:
+            return True
+        return bool(
+            (graph.distances(np.ones(self._count, np.bool_), graph.stops) != UNREACHED).all()
+        )
 
-def _always_ends(rows: Rows) -> bool:
-    count = len(rows.offsets) - 1
-    graph = Graph(Problem.chain(rows, np.zeros(count), ABSENT, 1.0))
-    return bool((graph.distances(np.ones(count, np.bool_), graph.stops) != UNREACHED).all())
+
+def _refine(
+    rows: Rows,
+    discount: float,
+    rewards: Floats,
+    goal: float,
+    values: Floats,
+    correct: Callable[[Floats, float], tuple[Floats, bool]],
+) -> tuple[Floats, bool]:
+    """Add corrections while they help. Returns False if `correct` gave up."""
+    residual, cuts, last_size = np.empty(len(values)), shard(rows.offsets), math.inf
+    while True:
+        size = max(in_parallel(_residual, cuts, rows, discount, rewards, values, residual))
+        if not goal < size < last_size / 2:
+            return values, True
+        residual /= size  # so that no product in BiCGStab can overflow or vanish
+        correction, met = correct(residual, max(goal / size, REACH))
+        correction *= size
+        correction += values
+        values, last_size = correction, size
+        if not met or goal >= size * REACH:
+            return values, met
 
 
 @fast_kernel

@@ -7,12 +7,19 @@ import numpy as np
 from mdpserve.arrays import Floats
 from mdpserve_worker.jit import fast_kernel
 from mdpserve_worker.planning.linear.elimination import Factors, substitute
-from mdpserve_worker.planning.progress import Progress
+from mdpserve_worker.planning.progress import Progress, largest
 from mdpserve_worker.planning.rows import Rows, expected, look_ahead
 from mdpserve_worker.planning.threads import in_parallel, shard
 
 SLOW_SWEEP = 0.8
 """Sweeps that leave more than this share of the residual lose to BiCGStab."""
+PATIENCE = 40
+GOOD_PROGRESS = 0.1
+
+
+def is_slow(residuals: list[float]) -> bool:
+    """Whether sweeps that have left these residuals should give up."""
+    return len(residuals) > 4 and not residuals[-1] < residuals[-4] * SLOW_SWEEP**3
 
 
 def sweep(
@@ -37,8 +44,8 @@ def sweep(
         history.append(max(sizes))
         if history[-1] <= goal:
             return values, True
-        if len(history) > 4 and not history[-1] < history[-4] * SLOW_SWEEP**3:
-            return values, False
+        if is_slow(history):
+            return np.zeros(len(values)), False
         progress.check()
 
 
@@ -48,14 +55,18 @@ def bicgstab(
     factors: Factors,
     rewards: Floats,
     goal: float,
-    steps: int,
     progress: Progress,
 ) -> tuple[Floats, bool]:
-    """Van der Vorst's stabilised biconjugate gradients, preconditioned by the factors."""
+    """Van der Vorst's stabilised biconjugate gradients, preconditioned by the factors.
+
+    Gives up when PATIENCE steps have not brought the residual down to GOOD_PROGRESS of itself.
+    """
     values, direction, image, trial, effect = np.zeros((5, len(rewards)))
     residual, shadow = rewards.copy(), rewards
     rho = alpha = omega = 1.0
-    for _ in range(steps):
+    milestone = at_start = size = largest(rewards)
+    steps_left = PATIENCE
+    while steps_left and alpha and omega:
         rho = _turn(shadow, residual, image, direction, rho, alpha, omega)
         substitute(factors, direction, trial)
         alpha = _ratio(rho, _apply(rows, discount, trial, shadow, image)[0])
@@ -63,12 +74,13 @@ def bicgstab(
             return values, True
         substitute(factors, residual, trial)
         omega = _ratio(*_apply(rows, discount, trial, residual, effect))
-        if _advance(omega, trial, effect, values, residual) <= goal:
+        if (size := _advance(omega, trial, effect, values, residual)) <= goal:
             return values, True
-        if not alpha or not omega:
-            break
+        steps_left -= 1
+        if size < milestone * GOOD_PROGRESS:
+            milestone, steps_left = size, PATIENCE
         progress.check()
-    return values, False
+    return values if size < at_start else np.zeros(len(values)), False
 
 
 def _ratio(top: float, bottom: float) -> float:

@@ -2,7 +2,9 @@
 
 import math
 from collections.abc import Generator, Iterator
+from dataclasses import replace
 
+from mdpserve.arrays import Floats
 from mdpserve_worker.planning.bellman import Backup, Estimate, backup, best_pairs
 from mdpserve_worker.planning.gauss_seidel import sweep_both_ways
 from mdpserve_worker.planning.linear.equations import is_small
@@ -15,50 +17,66 @@ SETTLED = 1e-3
 """A policy has nearly settled when a backup switches less than this share of the states."""
 MAX_SETBACKS = 5
 """After this many steps that got nowhere, exact policy iteration takes over."""
+REHEARSAL_DISCOUNT = 1 - 1e-4
 
 
 def auto(problem: Problem, start: Estimate, progress: Progress) -> Iterator[Estimate]:
     if not is_small(problem.state_count):
         progress.method = "modified_policy_iteration"
-        start = yield from _inexact_policy_iteration(problem, start, progress)
+        if problem.discount == 1 and problem.has_choices and not start.values.any():
+            # A first guess at a policy may take aeons to end, which no iteration can evaluate.
+            start = yield from rehearse(problem, REHEARSAL_DISCOUNT, SETTLED, start, progress)
+        for values, step in _inexact_policy_iteration(problem, start, progress):
+            yield (start := Estimate(values, step.policy, step.residual))
     progress.method = "policy_iteration"
     yield from policy_iteration(problem, start, progress)
 
 
+def rehearse(
+    problem: Problem, discount: float, settled: float, start: Estimate, progress: Progress
+) -> Generator[Estimate, None, Estimate]:
+    """Find a good start under a discount, stopping when no more than a share of states switch."""
+    stand_in = replace(problem, discount=discount)
+    for values, step in _inexact_policy_iteration(stand_in, start, progress):
+        yield Estimate(values, step.policy)
+        if step.switches <= settled * problem.state_count:
+            break
+    return Estimate(values, step.policy)
+
+
 def _inexact_policy_iteration(
     problem: Problem, start: Estimate, progress: Progress
-) -> Generator[Estimate, None, Estimate]:
-    values, q = start.values, problem.rewards.copy()
+) -> Iterator[tuple[Floats, Backup]]:
+    """Yields values with their backup."""
+    values, policy, q = start.values, start.policy, problem.rewards.copy()
     if values.any():
-        step = backup(problem, values, start.policy, q)
+        step = backup(problem, values, policy, q)
+        step = step._replace(switches=max(step.switches, 1))  # the values are not yet the policy's
     else:  # the Q values are the rewards, so no row need be read
-        policy = best_pairs(problem, q)
-        best = pick(q, policy)
-        step = Backup(best, policy, largest(best), problem.state_count)
-    setbacks, least_residual, highest_total = 0, math.inf, -math.inf
+        greedy = best_pairs(problem, q)
+        best = pick(q, greedy)
+        step = Backup(best, greedy, largest(best), problem.state_count)
+    setbacks, lowest, highest = 0, math.inf, -math.inf
     while setbacks < MAX_SETBACKS:
-        yield Estimate(values, step.policy, step.residual)
+        yield values, step
+        lowest = min(lowest, step.residual)
         if not progress.effort.sweeps_suffice:
             step = _spread_the_news(problem, step, progress)
-        goal = max(step.residual * _accuracy(problem, step), progress.wanted_residual / 2)
+        # Aiming from the lowest residual yet keeps a poor evaluation from excusing a poorer one.
+        goal = max(min(lowest, step.residual) * _accuracy(problem, step), progress.wanted_residual / 2)
         earlier = values
         values, policy = policy_values(problem, step.policy, progress, step.values, goal)
-        rise = problem.discount * float((values - earlier).max())
-        step = backup(problem, values, policy, q, rise if problem.discount < 1 else max(rise, 0.0))
+        step = backup(problem, values, policy, q, earlier)
         progress.iterations += 1
         total = float(values.sum())
-        setbacks += step.residual >= least_residual and total <= highest_total
-        least_residual, highest_total = (
-            min(least_residual, step.residual),
-            max(highest_total, total),
-        )
-    return Estimate(values, step.policy)
+        setbacks += step.residual >= lowest and total <= highest
+        highest = max(highest, total)
 
 
 def _accuracy(problem: Problem, step: Backup) -> float:
     """The share of the residual that an evaluation may leave: more, if the policy won't last."""
-    if step.switches == 0 or problem.pair_count <= problem.state_count:
-        return 1e-8
+    if step.switches == 0 or not problem.has_choices:
+        return 1e-12
     return 0.002 if step.switches < SETTLED * problem.state_count else 0.03
 
 
@@ -66,7 +84,7 @@ def _spread_the_news(problem: Problem, step: Backup, progress: Progress) -> Back
     """When evaluations are dear, spend about as much again on sweeps that improve the policy."""
     states = problem.state_count
     rounds = int(60 * states / (problem.transition_count + 1) + 25 * states / problem.pair_count)
-    for _ in range(rounds):
+    for _ in range(min(rounds, 1 + int(rounds * progress.effort.core_share))):
         if step.switches < SETTLED * states:
             break
         step = sweep_both_ways(problem, step.values, step.policy)

@@ -1,6 +1,5 @@
 """Backward induction: one backup for each step of a finite horizon, last step first."""
 
-import math
 from collections.abc import Callable
 from functools import lru_cache
 from typing import NamedTuple
@@ -47,11 +46,14 @@ def backward_induction(
     q = np.empty((horizon if keeps_q else 1, problem.pair_count))
     values[horizon], policy = final_values, problem.first_policy()
     rounding = lru_cache(2)(_Rounding)
-    size, error, worst, rise = largest(final_values), 0.0, 0.0, math.inf
+    size, error, worst = largest(final_values), 0.0, 0.0
 
     for step in reversed(range(horizon)):
         table, later, later_size = q[step if keeps_q else 0], values[step + 1], size
-        now, policy, _, _ = backup(problem, later, policy, table, rise if step else math.inf)
+        may_skip = not keeps_q and 0 < step < horizon - 1
+        now, policy, _, _ = backup(
+            problem, later, policy, table, values[step + 2] if may_skip else None
+        )
         moves = problem if chain_at is None else chain_at(step)
         if moves is not problem:
             now = look_ahead(moves.rows, moves.rewards, moves.discount, later)
@@ -61,8 +63,6 @@ def backward_induction(
         slip = rounding(moves).slip(size, later_size)
         error = (problem.discount * error + slip) * ROUND_UP
         worst = max(worst, error)
-        if not keeps_q:
-            rise = problem.discount * float((now - later).max()) + 2 * slip
         progress.iterations += 1
         progress.report(None)
         if step and progress.stopped():

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from mdpserve_worker.planning.bellman import Estimate, backup, greedy, repeat_backups
 from mdpserve_worker.planning.policy_values import policy_values
 from mdpserve_worker.planning.problem import Problem
-from mdpserve_worker.planning.progress import BATCH_WORK, Patience, Progress
+from mdpserve_worker.planning.progress import Patience, Progress
+from mdpserve_worker.planning.rows import BATCH_WORK
 
 SWEEPS = 20
 """After each change of policy. While the policy holds, the count doubles."""
