@@ -39,7 +39,7 @@ def our_rate(
         client.learn(model, method=method, steps=steps, seed=1, discount=discount, cache=False)
         for _ in range(RUNS)
     )
-    return steps / min(solution.learning_seconds for solution in solutions)
+    return steps / min(solution.learning.seconds for solution in solutions)
 
 
 def compare(client: ms.Client, python: Path, states: int, steps: int) -> list[float]:

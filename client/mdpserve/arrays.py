@@ -5,7 +5,7 @@ Every array is C-contiguous.
 """
 
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -83,3 +83,8 @@ class ExperienceArrays:
 def owners(offsets: Indices) -> Indices:
     """For each element, the index of the run of `offsets` that holds it."""
     return np.repeat(np.arange(len(offsets) - 1, dtype=np.int32), np.diff(offsets))
+
+
+def sums(groups: NDArray[Any], amounts: NDArray[Any], count: int = 0) -> Floats:
+    """Each group's total, for at least `count` groups."""
+    return np.bincount(groups, amounts, count).astype(np.float64, copy=False)

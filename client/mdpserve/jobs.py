@@ -10,7 +10,7 @@ from mdpserve.calls.retries import Deadline
 from mdpserve.calls.session import Session
 from mdpserve.calls.transport import blocking, iterate
 from mdpserve.errors import Error, JobFailed
-from mdpserve.reports import CurvePoint, curve_of, optional
+from mdpserve.reports import CurvePoint, optional, report
 from mdpserve.solution import Solution
 from mdpserve.stored import Source
 from mdpserve.v1 import job_pb2, service_pb2
@@ -71,7 +71,7 @@ class JobStatus:
             error_bound=optional(progress, "error_bound"),
             steps=progress.steps,
             episodes=progress.episodes,
-            curve=curve_of(progress.curve),
+            curve=list(map(report, progress.curve)),
             **{name: (stamp := optional(job, name)) and stamp.ToDatetime(UTC) for name in times},
         )
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from functools import cached_property
 from os import PathLike
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -84,11 +84,12 @@ class Solution:
 
     @cached_property
     def learning(self) -> LearningReport | None:
-        return report(LearningReport, optional(self._tables.summary, "learning"))
+        """What learning, or an evaluation on a log, rests on."""
+        return cast("LearningReport | None", report(optional(self._tables.summary, "learning")))
 
     @cached_property
     def simulation(self) -> SimulationReport | None:
-        return report(SimulationReport, optional(self._tables.summary, "simulation"))
+        return cast("SimulationReport | None", report(optional(self._tables.summary, "simulation")))
 
     def action(self, state: Key, step: int = 0) -> Key | None:
         """None if the state is terminal. Of a stochastic policy, the likeliest action."""
@@ -123,6 +124,20 @@ class Solution:
     def visit_counts(self, state: Key) -> dict[Key, int]:
         """After learning: how often each action was tried in the state."""
         return self._by_action("visits", self._index(state))
+
+    def rarely_tried(self, fewer_than: int | None = None) -> dict[Key, dict[Key, int]]:
+        """After learning: by state, the actions tried fewer times than this, or than `min_visits`.
+
+        A log does not say which actions a state has, so each is taken to have all that it names.
+        """
+        limit = fewer_than or (self.learning and self.learning.min_visits) or 1
+        never = dict.fromkeys(self.actions, 0) if self.basis == "log" else {}
+        rare = {}
+        for index in np.flatnonzero(self.policy != TERMINAL).tolist():
+            counts = never | self._by_action("visits", index)
+            if few := {action: count for action, count in counts.items() if count < limit}:
+                rare[self.states[index]] = few
+        return rare
 
     def policy_by_state(self, step: int = 0) -> dict[Key, Any]:
         """For each state that acts, its action; or if stochastic, each action's chance."""
@@ -234,6 +249,8 @@ class Solution:
         return solution_html(self)
 
     def __repr__(self) -> str:
+        if self.simulation:
+            return f"<Solution: {self.simulation}>"
         bound = "" if self.error_bound is None else f", error ≤ {self.error_bound:.2g}"
         return (
             f"<Solution of {len(self.states):,} states: {self.method}, {self.termination}{bound}>"
@@ -241,6 +258,8 @@ class Solution:
 
     def _fetched(self, name: str) -> Any:
         if name not in self._later:
+            if self.simulation and name != "experience":
+                raise InvalidInput("a simulation's result has no tables: see its `simulation`")
             raise InvalidInput(f"this result of {self.method} has no {name}")
         try:
             return self._later[name].get()

@@ -57,9 +57,42 @@ class Evaluate(_Planning):
 
 @dataclass(frozen=True, kw_only=True)
 class Learn(Task):
+    """Learn from a log, or by sampling a model. It takes a discount, not a horizon."""
+
     kind = "learn"
+
+    method: str = "auto"
+    policy: Any = None
+    """For a passive method, in any form that Evaluate takes."""
+    warm_start: Any = None
+    """A Solution, a job or either's id."""
+    steps: int | None = None
+    episodes: int | None = None
+    seed: int | None = None
+    max_episode_steps: int | None = None
+    exploration: str = "auto"
+    epsilon: float | None = None
+    temperature: float | None = None
+    step_size: float | None = None
+    step_decay: float | None = None
+    trace_decay: float | None = None
+    """TD's λ."""
+    policy_step_size: float | None = None
+    min_visits: int | None = None
+    unknown_value: float | None = None
 
 
 @dataclass(frozen=True)
 class Simulate(Task):
+    """Roll a policy out on a model."""
+
     kind = "simulate"
+
+    source: AnyModel
+    policy: Any = None
+    _: KW_ONLY
+    episodes: int | None = None
+    seed: int | None = None
+    max_episode_steps: int | None = None
+    record: bool = False
+    """Keep the episodes, as the solution's `experience`."""

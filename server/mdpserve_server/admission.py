@@ -7,6 +7,7 @@ from typing import Any
 
 from mdpserve.errors import InvalidInput, LimitExceeded
 from mdpserve.v1 import inputs_pb2
+from mdpserve.v1.experience_pb2 import ExperienceInfo
 from mdpserve.v1.job_pb2 import Job, Task
 from mdpserve.v1.service_pb2 import RunOptions
 from mdpserve_server.catalogue import Catalogue
@@ -44,7 +45,8 @@ class Admission:
             body.criterion.discount = 1
         fingerprint = _digest(task)
         inputs = [source.id, *self._resolve_references(body)]
-        is_unseeded = hasattr(body, "seed") and not body.HasField("seed")
+        is_random = kind in ("learn", "simulate") and not isinstance(source, ExperienceInfo)
+        is_unseeded = is_random and not body.HasField("seed")
         if is_unseeded:
             body.seed = secrets.randbits(53)  # drawn here, so that every attempt has the same one
         request = options.request_id.encode() or secrets.token_bytes(16)

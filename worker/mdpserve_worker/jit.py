@@ -5,9 +5,13 @@ from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
+import llvmlite.binding
 import numba
+import numpy as np
 import platformdirs
+from llvmlite import ir
 from numba.core import caching
+from numba.extending import intrinsic
 
 from mdpserve_worker.sources import PACKAGE, fingerprint
 
@@ -42,12 +46,19 @@ class SourceKeyedLocator(caching.InTreeCacheLocator):  # type: ignore[misc]
 
 caching.CacheImpl._locator_classes.insert(0, SourceKeyedLocator)
 
+if llvmlite.binding.get_process_triple().startswith("x86"):
+    # LLVM turns conditional moves in loops into branches, which picking a maximum mispredicts.
+    llvmlite.binding.set_option("mdpserve", "-x86-cmov-converter=false")
+
 
 def _compiler(**options: Any) -> Callable[[Function], Function]:
     # Holding the GIL would stop the lease's heartbeat for the whole call.
     jit = numba.njit(nogil=True, cache=True, error_model="numpy", **options)
     return cast("Callable[[Function], Function]", jit)
 
+
+unsigned = cast("Callable[[Any], int]", np.uint32)
+"""In a kernel, an index that need not be checked for being negative."""
 
 kernel = _compiler()
 """IEEE arithmetic in the order written."""
@@ -57,3 +68,27 @@ fast_kernel = _compiler(fastmath={"reassoc", "contract"})
 
 inlined = _compiler(forceinline=True)
 """A small piece of a kernel's inner loop."""
+
+# numba counts references to each array at each call, inlined or not, which would triple the cost
+# of a learning step. Without its runtime it does not, but then a kernel cannot allocate.
+step_kernel = _compiler(_nrt=False)
+"""A loop of many tiny steps, in IEEE arithmetic."""
+
+step_inlined = _compiler(_nrt=False, forceinline=True)
+"""A piece of such a loop."""
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def prefetch(_: Any, array: Any, index: Any) -> Any:
+    """In a kernel, `prefetch(array, flat_index)` starts to load an entry without waiting for it."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        data = context.make_array(array)(context, builder, arguments[0]).data
+        place = context.cast(builder, arguments[1], index, numba.int64)
+        address = builder.bitcast(builder.gep(data, [place]), ir.IntType(8).as_pointer())
+        to_read, keep_near, as_data = map(ir.IntType(32), (0, 3, 1))
+        kind = ir.FunctionType(ir.VoidType(), [address.type, *[to_read.type] * 3])
+        function = builder.module.declare_intrinsic("llvm.prefetch", [address.type], kind)
+        builder.call(function, [address, to_read, keep_near, as_data])
+
+    return numba.void(array, index), emit

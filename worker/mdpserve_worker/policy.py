@@ -26,6 +26,12 @@ class Policy:
         states = np.flatnonzero(actions >= 0).astype(np.int32)
         return cls(states, actions[states], np.ones(len(states)))
 
+    @classmethod
+    def of_weights(cls, pair_states: Indices, pair_actions: Indices, weights: Floats) -> "Policy":
+        """From each pair's chance."""
+        taken = weights > 0
+        return cls(pair_states[taken], pair_actions[taken], weights[taken])
+
     def pairs(self, pair_offsets: Indices, pair_actions: Indices) -> Indices:
         """[K] the pair of each choice, or -1 where the state has no such action."""
         if not len(pair_actions):

@@ -4,7 +4,7 @@ import logging
 import multiprocessing
 
 from mdpserve_worker.jit import cache_folder
-from mdpserve_worker.planning import warm as learning
+from mdpserve_worker.learning import warm as learning
 from mdpserve_worker.planning import warm as planning
 from mdpserve_worker.sources import engine_version
 

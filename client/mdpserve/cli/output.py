@@ -72,7 +72,10 @@ class Output:
             note(text)
 
     def solution(self, solution: Solution) -> None:
-        self.write(self._solution_text(solution))
+        if solution.simulation and self._format == "csv":
+            self.record(vars(solution.simulation) | {"seed": solution.seed})
+        else:
+            self.write(self._solution_text(solution))
         if self._format != "table" or self._file:
             for caution in cautions(solution):
                 self.note(caution)

@@ -7,14 +7,18 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
+import numpy as np
+
 from mdpserve.cli.exits import note
 from mdpserve.jobs import JobStatus
 from mdpserve.labels import shown
+from mdpserve.reports import CurvePoint, curve_measure
 from mdpserve.views.numbers import rounded_up
 
 _USUAL_TOLERANCE = 1e-6
 _GRACE_SECONDS = 0.3  # most jobs are over before a bar would be worth its import
 _LINE_SECONDS = 5.0
+_BARS = "▁▂▃▄▅▆▇█"
 
 
 def describe(status: JobStatus) -> str:
@@ -27,7 +31,16 @@ def describe(status: JobStatus) -> str:
         parts.append(f"error ≤ {rounded_up(status.error_bound)}")
     if status.steps:
         parts.append(f"{status.steps:,} steps")
-    return ", ".join(parts) or status.state
+    return ", ".join(parts + _curve_words(status.curve)) or status.state
+
+
+def _curve_words(curve: list[CurvePoint]) -> list[str]:
+    name, values = curve_measure(curve)
+    recent = np.array([value for _, value in values[-3 * len(_BARS) :]])
+    if not len(recent) or not np.isfinite(recent).all():
+        return []
+    heights = np.interp(recent, (recent.min(), recent.max()), (0, len(_BARS) - 1))
+    return [f"{name} {recent[-1]:.4g} {''.join(_BARS[round(h)] for h in heights)}"]
 
 
 def follow(updates: Iterator[JobStatus], *, quiet: bool, tolerance: float | None = None) -> None:

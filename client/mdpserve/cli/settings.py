@@ -25,13 +25,27 @@ MEANINGS = {
     "final_rewards": "What states are worth at the horizon: a file, A=1,B=2 or a job's id.",
     "warm_start": "Begin from a job's id; or, in planning, from utilities or a policy.",
     "policy": "A file, A=left,B=right, JSON, a job's id, or `uniform`.",
+    "steps": "A budget.  [default: 1e7, if there is no other]",
+    "episodes": "A budget.  [default for simulate: 1000]",
+    "seed": "The same seed gives the same answer.  [default: drawn, and reported]",
+    "max_episode_steps": "Cut an episode off after this many.",
+    "exploration": "One of: {choices}.",
+    "epsilon": "A constant chance of a random action.  [default: shrinking]",
+    "temperature": "For softmax exploration.",
+    "step_size": "The nth update moves an entry step-size / n^step-decay of the way.",
+    "step_decay": "From 0 to 1.  [default for both: a schedule that suits the horizon]",
+    "trace_decay": "TD's lambda.  [default: 0]",
+    "policy_step_size": "For reinforce and actor_critic.",
+    "min_visits": "On a log, avoid actions that were seen fewer times.  [default: 5]",
+    "unknown_value": "On a log, what a state that never acts is worth.  [default: the worst]",
 }
+_NO_FLAG = ("source", "record")  # --save-log stands for the second
 _METAVARS = {"final_rewards": "VALUES", "warm_start": "START", "policy": "POLICY"}
 
 
 def settings_flags(task: type[Task]) -> Decorator:
     """The flags reach the command as `settings`, a dict of those that were given."""
-    fields = [field for field in dataclasses.fields(task) if field.name != "source"]
+    fields = [field for field in dataclasses.fields(task) if field.name not in _NO_FLAG]
     flags = {field.name: _flag(task, field) for field in fields}
     defaults = {field.name: field.default for field in fields}
 

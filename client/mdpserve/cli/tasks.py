@@ -96,6 +96,8 @@ class _Run:
             if needs_server:
                 self.connection.require_server(what)
         keeping, output = self.keeping, self.output
+        if self.kind is Simulate and (keeping.publish or output.plot or output.q):
+            raise InvalidInput("a simulation has no policy or table to publish, plot or list")
         later = keeping.publish, keeping.save_model, keeping.save_log, output.plot, output.output
         if self.submission.detach and any(later):
             raise InvalidInput(
@@ -118,6 +120,8 @@ class _Run:
             "final_rewards": final_rewards,
         }
         read = {n: readers[n](text) for n, text in self.settings.items() if n in readers}
+        if self.keeping.save_log:
+            read["record"] = True
         return self.kind(source, **(self.settings | read))
 
     def _see_through(self, client: Client, job: Job) -> Exit:

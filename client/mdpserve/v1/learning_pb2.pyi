@@ -4,7 +4,10 @@ isort:skip_file
 """
 
 import builtins
+import collections.abc
 import google.protobuf.descriptor
+import google.protobuf.internal.containers
+import google.protobuf.internal.enum_type_wrapper
 import google.protobuf.message
 import mdpserve.v1.criterion_pb2
 import mdpserve.v1.experience_pb2
@@ -20,8 +23,84 @@ else:
 
 DESCRIPTOR: google.protobuf.descriptor.FileDescriptor
 
+class _LearnMethod:
+    ValueType = typing.NewType("ValueType", builtins.int)
+    V: typing_extensions.TypeAlias = ValueType
+
+class _LearnMethodEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._EnumTypeWrapper[_LearnMethod.ValueType], builtins.type):
+    DESCRIPTOR: google.protobuf.descriptor.EnumDescriptor
+    LEARN_METHOD_UNSPECIFIED: _LearnMethod.ValueType  # 0
+    """FITTED_MODEL on a log, and ACTIVE_ADP on a model; given a policy, PASSIVE_ADP."""
+    LEARN_METHOD_DIRECT_ESTIMATION: _LearnMethod.ValueType  # 1
+    """These three are passive: they find what a policy is worth, on a model or a log."""
+    LEARN_METHOD_PASSIVE_ADP: _LearnMethod.ValueType  # 2
+    LEARN_METHOD_TD: _LearnMethod.ValueType  # 3
+    LEARN_METHOD_Q_LEARNING: _LearnMethod.ValueType  # 4
+    """On a model or a log."""
+    LEARN_METHOD_ACTIVE_ADP: _LearnMethod.ValueType  # 5
+    """These six must act, so they need a model."""
+    LEARN_METHOD_SARSA: _LearnMethod.ValueType  # 6
+    LEARN_METHOD_EXPECTED_SARSA: _LearnMethod.ValueType  # 7
+    LEARN_METHOD_DOUBLE_Q_LEARNING: _LearnMethod.ValueType  # 8
+    LEARN_METHOD_REINFORCE: _LearnMethod.ValueType  # 9
+    LEARN_METHOD_ACTOR_CRITIC: _LearnMethod.ValueType  # 10
+    LEARN_METHOD_FITTED_MODEL: _LearnMethod.ValueType  # 11
+    """On a log: estimate the model from counts, and solve it."""
+
+class LearnMethod(_LearnMethod, metaclass=_LearnMethodEnumTypeWrapper): ...
+
+LEARN_METHOD_UNSPECIFIED: LearnMethod.ValueType  # 0
+"""FITTED_MODEL on a log, and ACTIVE_ADP on a model; given a policy, PASSIVE_ADP."""
+LEARN_METHOD_DIRECT_ESTIMATION: LearnMethod.ValueType  # 1
+"""These three are passive: they find what a policy is worth, on a model or a log."""
+LEARN_METHOD_PASSIVE_ADP: LearnMethod.ValueType  # 2
+LEARN_METHOD_TD: LearnMethod.ValueType  # 3
+LEARN_METHOD_Q_LEARNING: LearnMethod.ValueType  # 4
+"""On a model or a log."""
+LEARN_METHOD_ACTIVE_ADP: LearnMethod.ValueType  # 5
+"""These six must act, so they need a model."""
+LEARN_METHOD_SARSA: LearnMethod.ValueType  # 6
+LEARN_METHOD_EXPECTED_SARSA: LearnMethod.ValueType  # 7
+LEARN_METHOD_DOUBLE_Q_LEARNING: LearnMethod.ValueType  # 8
+LEARN_METHOD_REINFORCE: LearnMethod.ValueType  # 9
+LEARN_METHOD_ACTOR_CRITIC: LearnMethod.ValueType  # 10
+LEARN_METHOD_FITTED_MODEL: LearnMethod.ValueType  # 11
+"""On a log: estimate the model from counts, and solve it."""
+Global___LearnMethod: typing_extensions.TypeAlias = LearnMethod
+
+class _Exploration:
+    ValueType = typing.NewType("ValueType", builtins.int)
+    V: typing_extensions.TypeAlias = ValueType
+
+class _ExplorationEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._EnumTypeWrapper[_Exploration.ValueType], builtins.type):
+    DESCRIPTOR: google.protobuf.descriptor.EnumDescriptor
+    EXPLORATION_UNSPECIFIED: _Exploration.ValueType  # 0
+    """SOFTMAX given a temperature, EPSILON_GREEDY given an epsilon, and otherwise OPTIMISTIC."""
+    EXPLORATION_EPSILON_GREEDY: _Exploration.ValueType  # 1
+    EXPLORATION_SOFTMAX: _Exploration.ValueType  # 2
+    EXPLORATION_OPTIMISTIC: _Exploration.ValueType  # 3
+    """Half of the steps go to episodes that seek out little-tried actions, however far away they
+    are. The rest are ε-greedy.
+    """
+
+class Exploration(_Exploration, metaclass=_ExplorationEnumTypeWrapper): ...
+
+EXPLORATION_UNSPECIFIED: Exploration.ValueType  # 0
+"""SOFTMAX given a temperature, EPSILON_GREEDY given an epsilon, and otherwise OPTIMISTIC."""
+EXPLORATION_EPSILON_GREEDY: Exploration.ValueType  # 1
+EXPLORATION_SOFTMAX: Exploration.ValueType  # 2
+EXPLORATION_OPTIMISTIC: Exploration.ValueType  # 3
+"""Half of the steps go to episodes that seek out little-tried actions, however far away they
+are. The rest are ε-greedy.
+"""
+Global___Exploration: typing_extensions.TypeAlias = Exploration
+
 @typing.final
 class LearnTask(google.protobuf.message.Message):
+    """Learn from a log, or from a model that the learner may only sample. An option that the method
+    cannot use is refused, never ignored.
+    """
+
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
     MODEL_FIELD_NUMBER: builtins.int
@@ -29,17 +108,82 @@ class LearnTask(google.protobuf.message.Message):
     EXPERIENCE_FIELD_NUMBER: builtins.int
     EXPERIENCE_ID_FIELD_NUMBER: builtins.int
     CRITERION_FIELD_NUMBER: builtins.int
+    METHOD_FIELD_NUMBER: builtins.int
     POLICY_FIELD_NUMBER: builtins.int
+    WARM_START_FIELD_NUMBER: builtins.int
+    STEPS_FIELD_NUMBER: builtins.int
+    EPISODES_FIELD_NUMBER: builtins.int
+    TIME_LIMIT_FIELD_NUMBER: builtins.int
+    SEED_FIELD_NUMBER: builtins.int
+    MAX_EPISODE_STEPS_FIELD_NUMBER: builtins.int
+    EXPLORATION_FIELD_NUMBER: builtins.int
+    EPSILON_FIELD_NUMBER: builtins.int
+    TEMPERATURE_FIELD_NUMBER: builtins.int
+    STEP_SIZE_FIELD_NUMBER: builtins.int
+    STEP_DECAY_FIELD_NUMBER: builtins.int
+    TRACE_DECAY_FIELD_NUMBER: builtins.int
+    POLICY_STEP_SIZE_FIELD_NUMBER: builtins.int
+    MIN_VISITS_FIELD_NUMBER: builtins.int
+    UNKNOWN_VALUE_FIELD_NUMBER: builtins.int
     model_id: builtins.str
     experience_id: builtins.str
+    method: Global___LearnMethod.ValueType
+    steps: builtins.int
+    """Budgets, each above 0; the first that is spent ends the job. With none, 10 million steps, or
+    on a log the fewest whole passes that make as many.
+    """
+    episodes: builtins.int
+    time_limit: builtins.float
+    seed: builtins.int
+    """The same seed and steps give the same table. Unset, one is drawn. Nothing on a log is random."""
+    max_episode_steps: builtins.int
+    """An episode is cut off, not terminated, after this many steps. Unset, 100 if episodes start at
+    random states, and otherwise 4 for each state, from 1,000 to 100,000.
+    """
+    exploration: Global___Exploration.ValueType
+    epsilon: builtins.float
+    """The constant chance of a random action, from 0 to 1. Unset, it is √(30 × pairs / steps so far),
+    or a thirtieth of that for the two SARSAs under OPTIMISTIC.
+    """
+    temperature: builtins.float
+    """For softmax, above 0. Unset, the worst action is as likely as under the unset epsilon."""
+    step_size: builtins.float
+    """The nth update of an entry moves it step_size / n^step_decay of the way to its target. Both
+    are from 0 to 1; given one, the other is 1 and 0 in turn. With neither, the steps shrink at a
+    pace set by the problem's horizon, and the answer is an average of the later tables.
+    """
+    step_decay: builtins.float
+    trace_decay: builtins.float
+    """TD's λ, from 0 to 1. Unset means 0."""
+    policy_step_size: builtins.float
+    """For REINFORCE and ACTOR_CRITIC, above 0. Unset, it is scaled to each state's errors."""
+    min_visits: builtins.int
+    """On a log: avoid an action seen fewer times than this in a state, if another there was seen
+    so often. Unset means 5.
+    """
+    unknown_value: builtins.float
+    """On a log: what a state is worth if it was never seen acting, or at discount 1 if it is in a
+    loop with no seen exit. Unset, min(0, worst reward) / (1 − discount), mirrored when
+    minimising; at discount 1, min(0, worst reward) × the longest episode.
+    """
     @property
     def model(self) -> mdpserve.v1.model_pb2.Model: ...
     @property
     def experience(self) -> mdpserve.v1.experience_pb2.Experience: ...
     @property
-    def criterion(self) -> mdpserve.v1.criterion_pb2.Criterion: ...
+    def criterion(self) -> mdpserve.v1.criterion_pb2.Criterion:
+        """A discount, and optionally `minimize`."""
+
     @property
-    def policy(self) -> mdpserve.v1.inputs_pb2.Policy: ...
+    def policy(self) -> mdpserve.v1.inputs_pb2.Policy:
+        """For a passive method, the policy to follow. On a log only PASSIVE_ADP takes one, and without
+        one a passive method estimates the logged behaviour.
+        """
+
+    @property
+    def warm_start(self) -> mdpserve.v1.inputs_pb2.WarmStart:
+        """Go on from an earlier solution. The methods that fit a model add its counts to their own."""
+
     def __init__(
         self,
         *,
@@ -48,72 +192,360 @@ class LearnTask(google.protobuf.message.Message):
         experience: mdpserve.v1.experience_pb2.Experience | None = ...,
         experience_id: builtins.str = ...,
         criterion: mdpserve.v1.criterion_pb2.Criterion | None = ...,
+        method: Global___LearnMethod.ValueType = ...,
         policy: mdpserve.v1.inputs_pb2.Policy | None = ...,
+        warm_start: mdpserve.v1.inputs_pb2.WarmStart | None = ...,
+        steps: builtins.int | None = ...,
+        episodes: builtins.int | None = ...,
+        time_limit: builtins.float | None = ...,
+        seed: builtins.int | None = ...,
+        max_episode_steps: builtins.int | None = ...,
+        exploration: Global___Exploration.ValueType = ...,
+        epsilon: builtins.float | None = ...,
+        temperature: builtins.float | None = ...,
+        step_size: builtins.float | None = ...,
+        step_decay: builtins.float | None = ...,
+        trace_decay: builtins.float | None = ...,
+        policy_step_size: builtins.float | None = ...,
+        min_visits: builtins.int | None = ...,
+        unknown_value: builtins.float | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["criterion", b"criterion", "experience", b"experience", "experience_id", b"experience_id", "model", b"model", "model_id", b"model_id", "policy", b"policy", "source", b"source"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["criterion", b"criterion", "experience", b"experience", "experience_id", b"experience_id", "model", b"model", "model_id", b"model_id", "policy", b"policy", "source", b"source"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_episodes", b"_episodes", "_epsilon", b"_epsilon", "_max_episode_steps", b"_max_episode_steps", "_min_visits", b"_min_visits", "_policy_step_size", b"_policy_step_size", "_seed", b"_seed", "_step_decay", b"_step_decay", "_step_size", b"_step_size", "_steps", b"_steps", "_temperature", b"_temperature", "_time_limit", b"_time_limit", "_trace_decay", b"_trace_decay", "_unknown_value", b"_unknown_value", "criterion", b"criterion", "episodes", b"episodes", "epsilon", b"epsilon", "experience", b"experience", "experience_id", b"experience_id", "max_episode_steps", b"max_episode_steps", "min_visits", b"min_visits", "model", b"model", "model_id", b"model_id", "policy", b"policy", "policy_step_size", b"policy_step_size", "seed", b"seed", "source", b"source", "step_decay", b"step_decay", "step_size", b"step_size", "steps", b"steps", "temperature", b"temperature", "time_limit", b"time_limit", "trace_decay", b"trace_decay", "unknown_value", b"unknown_value", "warm_start", b"warm_start"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_episodes", b"_episodes", "_epsilon", b"_epsilon", "_max_episode_steps", b"_max_episode_steps", "_min_visits", b"_min_visits", "_policy_step_size", b"_policy_step_size", "_seed", b"_seed", "_step_decay", b"_step_decay", "_step_size", b"_step_size", "_steps", b"_steps", "_temperature", b"_temperature", "_time_limit", b"_time_limit", "_trace_decay", b"_trace_decay", "_unknown_value", b"_unknown_value", "criterion", b"criterion", "episodes", b"episodes", "epsilon", b"epsilon", "experience", b"experience", "experience_id", b"experience_id", "exploration", b"exploration", "max_episode_steps", b"max_episode_steps", "method", b"method", "min_visits", b"min_visits", "model", b"model", "model_id", b"model_id", "policy", b"policy", "policy_step_size", b"policy_step_size", "seed", b"seed", "source", b"source", "step_decay", b"step_decay", "step_size", b"step_size", "steps", b"steps", "temperature", b"temperature", "time_limit", b"time_limit", "trace_decay", b"trace_decay", "unknown_value", b"unknown_value", "warm_start", b"warm_start"]) -> None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_episodes", b"_episodes"]) -> typing.Literal["episodes"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_epsilon", b"_epsilon"]) -> typing.Literal["epsilon"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_max_episode_steps", b"_max_episode_steps"]) -> typing.Literal["max_episode_steps"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_min_visits", b"_min_visits"]) -> typing.Literal["min_visits"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_policy_step_size", b"_policy_step_size"]) -> typing.Literal["policy_step_size"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_seed", b"_seed"]) -> typing.Literal["seed"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_step_decay", b"_step_decay"]) -> typing.Literal["step_decay"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_step_size", b"_step_size"]) -> typing.Literal["step_size"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_steps", b"_steps"]) -> typing.Literal["steps"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_temperature", b"_temperature"]) -> typing.Literal["temperature"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_time_limit", b"_time_limit"]) -> typing.Literal["time_limit"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_trace_decay", b"_trace_decay"]) -> typing.Literal["trace_decay"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_unknown_value", b"_unknown_value"]) -> typing.Literal["unknown_value"] | None: ...
+    @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["source", b"source"]) -> typing.Literal["model", "model_id", "experience", "experience_id"] | None: ...
 
 Global___LearnTask: typing_extensions.TypeAlias = LearnTask
 
 @typing.final
-class SimulateTask(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
-
-    CRITERION_FIELD_NUMBER: builtins.int
-    @property
-    def criterion(self) -> mdpserve.v1.criterion_pb2.Criterion: ...
-    def __init__(
-        self,
-        *,
-        criterion: mdpserve.v1.criterion_pb2.Criterion | None = ...,
-    ) -> None: ...
-    def HasField(self, field_name: typing.Literal["criterion", b"criterion"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["criterion", b"criterion"]) -> None: ...
-
-Global___SimulateTask: typing_extensions.TypeAlias = SimulateTask
-
-@typing.final
 class CurvePoint(google.protobuf.message.Message):
+    """How learning stood after some steps. Each point is 9% further on than the one before, so a curve
+    never has more than 512.
+    """
+
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
     STEPS_FIELD_NUMBER: builtins.int
+    EPISODES_FIELD_NUMBER: builtins.int
+    MEAN_RETURN_FIELD_NUMBER: builtins.int
+    UTILITY_ERROR_FIELD_NUMBER: builtins.int
     steps: builtins.int
+    episodes: builtins.int
+    mean_return: builtins.float
+    """The mean discounted return of the episodes that ended since the last point, but for those that
+    only sought out little-tried actions.
+    """
+    utility_error: builtins.float
+    """For a passive method on a model: the root mean square error of the utilities."""
     def __init__(
         self,
         *,
         steps: builtins.int = ...,
+        episodes: builtins.int = ...,
+        mean_return: builtins.float | None = ...,
+        utility_error: builtins.float | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["steps", b"steps"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_mean_return", b"_mean_return", "_utility_error", b"_utility_error", "mean_return", b"mean_return", "utility_error", b"utility_error"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_mean_return", b"_mean_return", "_utility_error", b"_utility_error", "episodes", b"episodes", "mean_return", b"mean_return", "steps", b"steps", "utility_error", b"utility_error"]) -> None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_mean_return", b"_mean_return"]) -> typing.Literal["mean_return"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_utility_error", b"_utility_error"]) -> typing.Literal["utility_error"] | None: ...
 
 Global___CurvePoint: typing_extensions.TypeAlias = CurvePoint
 
 @typing.final
 class LearningReport(google.protobuf.message.Message):
+    """What a solution from learning, or from evaluating on a log, rests on."""
+
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
+    STEPS_FIELD_NUMBER: builtins.int
+    EPISODES_FIELD_NUMBER: builtins.int
+    SECONDS_FIELD_NUMBER: builtins.int
+    CURVE_FIELD_NUMBER: builtins.int
     LEARNED_MODEL_ID_FIELD_NUMBER: builtins.int
+    TRUTH_FIELD_NUMBER: builtins.int
+    GAIN_FIELD_NUMBER: builtins.int
+    UNKNOWN_VALUE_FIELD_NUMBER: builtins.int
+    MIN_VISITS_FIELD_NUMBER: builtins.int
+    UNSEEN_STATES_FIELD_NUMBER: builtins.int
+    UNSEEN_PAIRS_FIELD_NUMBER: builtins.int
+    RARE_PAIRS_FIELD_NUMBER: builtins.int
+    steps: builtins.int
+    """This job's own; for a method that takes no steps, the log's."""
+    episodes: builtins.int
+    seconds: builtins.float
+    """Spent on the steps and their checkpoints."""
     learned_model_id: builtins.str
+    """The model that was fitted, if any. It lasts as long as the solution."""
+    unknown_value: builtins.float
+    """The values that were used; see LearnTask."""
+    min_visits: builtins.int
+    unseen_states: builtins.int
+    """Of the states that are not terminal, how many were never seen acting. `visits` says which."""
+    unseen_pairs: builtins.int
+    """In the states that were seen acting, how many actions were never tried, and how many were
+    tried but fewer than min_visits times. On a log, every state is taken to have every action.
+    """
+    rare_pairs: builtins.int
+    @property
+    def curve(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[Global___CurvePoint]: ...
+    @property
+    def truth(self) -> Global___TrueWorth:
+        """From a model: found by planning, after the learning. Unset if a cancel left no time for it."""
+
+    @property
+    def gain(self) -> Global___Gain:
+        """From a log: unset if it has fewer than 40 episodes, or if the policy was learned from it
+        by an earlier job.
+        """
+
     def __init__(
         self,
         *,
+        steps: builtins.int = ...,
+        episodes: builtins.int = ...,
+        seconds: builtins.float = ...,
+        curve: collections.abc.Iterable[Global___CurvePoint] | None = ...,
         learned_model_id: builtins.str = ...,
+        truth: Global___TrueWorth | None = ...,
+        gain: Global___Gain | None = ...,
+        unknown_value: builtins.float | None = ...,
+        min_visits: builtins.int = ...,
+        unseen_states: builtins.int = ...,
+        unseen_pairs: builtins.int = ...,
+        rare_pairs: builtins.int = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["learned_model_id", b"learned_model_id"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_unknown_value", b"_unknown_value", "gain", b"gain", "truth", b"truth", "unknown_value", b"unknown_value"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_unknown_value", b"_unknown_value", "curve", b"curve", "episodes", b"episodes", "gain", b"gain", "learned_model_id", b"learned_model_id", "min_visits", b"min_visits", "rare_pairs", b"rare_pairs", "seconds", b"seconds", "steps", b"steps", "truth", b"truth", "unknown_value", b"unknown_value", "unseen_pairs", b"unseen_pairs", "unseen_states", b"unseen_states"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["_unknown_value", b"_unknown_value"]) -> typing.Literal["unknown_value"] | None: ...
 
 Global___LearningReport: typing_extensions.TypeAlias = LearningReport
+
+@typing.final
+class TrueWorth(google.protobuf.message.Message):
+    """What a learned policy really earns on the model that was sampled."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    UTILITY_FIELD_NUMBER: builtins.int
+    OPTIMAL_UTILITY_FIELD_NUMBER: builtins.int
+    LOSS_FIELD_NUMBER: builtins.int
+    MEAN_LOSS_FIELD_NUMBER: builtins.int
+    MAX_LOSS_FIELD_NUMBER: builtins.int
+    utility: builtins.float
+    """Expected from where episodes start."""
+    optimal_utility: builtins.float
+    """Likewise for the best policy. Unset, with the losses, if there is none."""
+    loss: builtins.float
+    """What the policy loses against the optimum: from where episodes start, averaged over the states
+    that are not terminal, and in the worst state.
+    """
+    mean_loss: builtins.float
+    max_loss: builtins.float
+    def __init__(
+        self,
+        *,
+        utility: builtins.float = ...,
+        optimal_utility: builtins.float | None = ...,
+        loss: builtins.float | None = ...,
+        mean_loss: builtins.float | None = ...,
+        max_loss: builtins.float | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["_loss", b"_loss", "_max_loss", b"_max_loss", "_mean_loss", b"_mean_loss", "_optimal_utility", b"_optimal_utility", "loss", b"loss", "max_loss", b"max_loss", "mean_loss", b"mean_loss", "optimal_utility", b"optimal_utility"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_loss", b"_loss", "_max_loss", b"_max_loss", "_mean_loss", b"_mean_loss", "_optimal_utility", b"_optimal_utility", "loss", b"loss", "max_loss", b"max_loss", "mean_loss", b"mean_loss", "optimal_utility", b"optimal_utility", "utility", b"utility"]) -> None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_loss", b"_loss"]) -> typing.Literal["loss"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_max_loss", b"_max_loss"]) -> typing.Literal["max_loss"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_mean_loss", b"_mean_loss"]) -> typing.Literal["mean_loss"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_optimal_utility", b"_optimal_utility"]) -> typing.Literal["optimal_utility"] | None: ...
+
+Global___TrueWorth: typing_extensions.TypeAlias = TrueWorth
+
+@typing.final
+class Gain(google.protobuf.message.Message):
+    """How much more an episode earns under a policy than under the logged behaviour; when minimising,
+    how much less it costs. It is judged on episodes that played no part in choosing the policy.
+    """
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    ESTIMATE_FIELD_NUMBER: builtins.int
+    LOW_FIELD_NUMBER: builtins.int
+    HIGH_FIELD_NUMBER: builtins.int
+    LOGGED_UTILITY_FIELD_NUMBER: builtins.int
+    EPISODES_FIELD_NUMBER: builtins.int
+    COVERAGE_FIELD_NUMBER: builtins.int
+    estimate: builtins.float
+    low: builtins.float
+    """The 95% confidence interval."""
+    high: builtins.float
+    logged_utility: builtins.float
+    """What an episode is worth under the logged behaviour."""
+    episodes: builtins.int
+    """How many episodes it was judged on."""
+    coverage: builtins.float
+    """The share of their steps that are in states where they show the policy's actions at least
+    twice. Elsewhere the policy is taken to follow the logged behaviour.
+    """
+    def __init__(
+        self,
+        *,
+        estimate: builtins.float = ...,
+        low: builtins.float = ...,
+        high: builtins.float = ...,
+        logged_utility: builtins.float = ...,
+        episodes: builtins.int = ...,
+        coverage: builtins.float = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["coverage", b"coverage", "episodes", b"episodes", "estimate", b"estimate", "high", b"high", "logged_utility", b"logged_utility", "low", b"low"]) -> None: ...
+
+Global___Gain: typing_extensions.TypeAlias = Gain
+
+@typing.final
+class SimulateTask(google.protobuf.message.Message):
+    """Roll a policy out on a model. Episodes begin at its start distribution, or at a random state
+    that is not terminal if it has none.
+    """
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    MODEL_FIELD_NUMBER: builtins.int
+    MODEL_ID_FIELD_NUMBER: builtins.int
+    CRITERION_FIELD_NUMBER: builtins.int
+    POLICY_FIELD_NUMBER: builtins.int
+    EPISODES_FIELD_NUMBER: builtins.int
+    TIME_LIMIT_FIELD_NUMBER: builtins.int
+    SEED_FIELD_NUMBER: builtins.int
+    MAX_EPISODE_STEPS_FIELD_NUMBER: builtins.int
+    RECORD_FIELD_NUMBER: builtins.int
+    model_id: builtins.str
+    episodes: builtins.int
+    """Above 0. Unset means 1,000."""
+    time_limit: builtins.float
+    """Seconds of computing after which the episodes that have ended are reported."""
+    seed: builtins.int
+    """Unset, one is drawn."""
+    max_episode_steps: builtins.int
+    """Excludes a horizon. Unset, episodes run until the discount has fallen to 1e-9, or for 100,000
+    steps if that is sooner.
+    """
+    record: builtins.bool
+    """Store the episodes as a log, of at most 50 million steps."""
+    @property
+    def model(self) -> mdpserve.v1.model_pb2.Model: ...
+    @property
+    def criterion(self) -> mdpserve.v1.criterion_pb2.Criterion:
+        """Under `average`, an episode's return is its mean reward over max_episode_steps."""
+
+    @property
+    def policy(self) -> mdpserve.v1.inputs_pb2.Policy:
+        """Needless if no state has more than one action."""
+
+    def __init__(
+        self,
+        *,
+        model: mdpserve.v1.model_pb2.Model | None = ...,
+        model_id: builtins.str = ...,
+        criterion: mdpserve.v1.criterion_pb2.Criterion | None = ...,
+        policy: mdpserve.v1.inputs_pb2.Policy | None = ...,
+        episodes: builtins.int | None = ...,
+        time_limit: builtins.float | None = ...,
+        seed: builtins.int | None = ...,
+        max_episode_steps: builtins.int | None = ...,
+        record: builtins.bool = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["_episodes", b"_episodes", "_max_episode_steps", b"_max_episode_steps", "_seed", b"_seed", "_time_limit", b"_time_limit", "criterion", b"criterion", "episodes", b"episodes", "max_episode_steps", b"max_episode_steps", "model", b"model", "model_id", b"model_id", "policy", b"policy", "seed", b"seed", "source", b"source", "time_limit", b"time_limit"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_episodes", b"_episodes", "_max_episode_steps", b"_max_episode_steps", "_seed", b"_seed", "_time_limit", b"_time_limit", "criterion", b"criterion", "episodes", b"episodes", "max_episode_steps", b"max_episode_steps", "model", b"model", "model_id", b"model_id", "policy", b"policy", "record", b"record", "seed", b"seed", "source", b"source", "time_limit", b"time_limit"]) -> None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_episodes", b"_episodes"]) -> typing.Literal["episodes"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_max_episode_steps", b"_max_episode_steps"]) -> typing.Literal["max_episode_steps"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_seed", b"_seed"]) -> typing.Literal["seed"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_time_limit", b"_time_limit"]) -> typing.Literal["time_limit"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["source", b"source"]) -> typing.Literal["model", "model_id"] | None: ...
+
+Global___SimulateTask: typing_extensions.TypeAlias = SimulateTask
 
 @typing.final
 class SimulationReport(google.protobuf.message.Message):
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
+    EPISODES_FIELD_NUMBER: builtins.int
+    STEPS_FIELD_NUMBER: builtins.int
+    MEAN_RETURN_FIELD_NUMBER: builtins.int
+    LOW_FIELD_NUMBER: builtins.int
+    HIGH_FIELD_NUMBER: builtins.int
+    STANDARD_DEVIATION_FIELD_NUMBER: builtins.int
+    TRUNCATED_EPISODES_FIELD_NUMBER: builtins.int
     EXPERIENCE_ID_FIELD_NUMBER: builtins.int
+    episodes: builtins.int
+    """Those that ended, and their steps."""
+    steps: builtins.int
+    mean_return: builtins.float
+    """Unset if no episode ended."""
+    low: builtins.float
+    """The mean's 95% confidence interval, and the returns' spread. They need two episodes."""
+    high: builtins.float
+    standard_deviation: builtins.float
+    truncated_episodes: builtins.int
+    """Episodes that were cut off while their later rewards still counted. The mean lacks those."""
     experience_id: builtins.str
+    """The log, if one was asked for. It lasts as long as the solution."""
     def __init__(
         self,
         *,
+        episodes: builtins.int = ...,
+        steps: builtins.int = ...,
+        mean_return: builtins.float | None = ...,
+        low: builtins.float | None = ...,
+        high: builtins.float | None = ...,
+        standard_deviation: builtins.float | None = ...,
+        truncated_episodes: builtins.int = ...,
         experience_id: builtins.str = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["experience_id", b"experience_id"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_high", b"_high", "_low", b"_low", "_mean_return", b"_mean_return", "_standard_deviation", b"_standard_deviation", "high", b"high", "low", b"low", "mean_return", b"mean_return", "standard_deviation", b"standard_deviation"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_high", b"_high", "_low", b"_low", "_mean_return", b"_mean_return", "_standard_deviation", b"_standard_deviation", "episodes", b"episodes", "experience_id", b"experience_id", "high", b"high", "low", b"low", "mean_return", b"mean_return", "standard_deviation", b"standard_deviation", "steps", b"steps", "truncated_episodes", b"truncated_episodes"]) -> None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_high", b"_high"]) -> typing.Literal["high"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_low", b"_low"]) -> typing.Literal["low"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_mean_return", b"_mean_return"]) -> typing.Literal["mean_return"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_standard_deviation", b"_standard_deviation"]) -> typing.Literal["standard_deviation"] | None: ...
 
 Global___SimulationReport: typing_extensions.TypeAlias = SimulationReport

@@ -52,6 +52,8 @@ def solution_document(solution: Solution, *, q: bool = True) -> dict[str, Any]:
     """Each table is keyed by label. With a horizon, it is a list of those, one for each step."""
     document = {name: plain(getattr(solution, name)) for name in _FACTS}
     document |= {name: plain(report) for name in _REPORTS if (report := getattr(solution, name))}
+    if solution.simulation:
+        return document
     tables = _Tables(solution)
     document["terminal_states"] = tables.states_marked(TERMINAL)
     document["unknown_states"] = tables.states_marked(UNKNOWN)

@@ -16,6 +16,8 @@ _NO_MATH = "tex2jax_ignore mathjax_ignore"
 
 def solution_html(solution: Solution) -> str:
     parts = ["<p>" + "<br>".join(map(html.escape, verdict(solution))) + "</p>"]
+    if solution.simulation:
+        return parts[0]
     squares = small_grid(solution)
     if squares and len(squares.actions[0]) <= _MAX_COLUMNS:
         parts.append(_grid(squares))

@@ -21,6 +21,8 @@ def solution_text(
     width: int = 100,
 ) -> str:
     """A table of at most `rows` rows, a picture if it is a grid world, and the verdict."""
+    if solution.simulation:
+        return "\n".join(verdict(solution))
     shown = excerpt(solution, rows, q=q, step=step)
     table = table_text(shown.cells, right=shown.numeric)
     blocks = [

@@ -1,6 +1,7 @@
 """In words: how a solution came about, and how far to trust it."""
 
 from mdpserve.solution import Solution
+from mdpserve.views.findings import findings_of
 from mdpserve.views.numbers import counted, rounded_up
 
 _STOPS = {
@@ -30,7 +31,8 @@ def criterion(solution: Solution) -> str:
 
 def verdict(solution: Solution) -> list[str]:
     """Sentences that belong under any table of the solution."""
-    return [_work(solution), *_bounds(solution), *_worth(solution), *cautions(solution)]
+    findings = *_bounds(solution), *_worth(solution), *findings_of(solution)
+    return [_work(solution), *findings, *cautions(solution)]
 
 
 def caption(solution: Solution) -> str:
@@ -60,6 +62,8 @@ def _work(solution: Solution) -> str:
     parts = [f"{'Converged' if solution.converged else 'Ran'}: {solution.method}"]
     if solution.iterations:
         parts.append(counted(solution.iterations, "iteration"))
+    if work := solution.learning or solution.simulation:
+        parts.append(f"{counted(work.steps, 'step')} in {counted(work.episodes, 'episode')}")
     if solution.seed is not None:
         parts.append(f"seed {solution.seed}")
     parts.append("from the cache" if solution.cached else f"{solution.compute_seconds:.3g} s")
@@ -81,4 +85,5 @@ def _worth(solution: Solution) -> list[str]:
     if solution.start_utility is None:
         return []
     numbers = "Gain" if solution.average else "Utility"
+    numbers = f"Estimated {numbers.lower()}" if solution.learning else numbers
     return [f"{numbers} from the start: {solution.start_utility:.6g}."]

@@ -1,1 +1,1 @@
-"""Reinforcement learning from a sampled model or a log: arrays in, arrays out."""
+"""Reinforcement learning, from a model that is only sampled or from a log. No I/O."""

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mdpserve.arrays import Floats, Indices
-from mdpserve_worker.jit import fast_kernel, kernel
+from mdpserve_worker.jit import fast_kernel, kernel, unsigned
 from mdpserve_worker.planning.problem import Problem
 from mdpserve_worker.planning.progress import largest
 from mdpserve_worker.planning.rows import EPSILON, Rows, Unsigned, expected, look_ahead
@@ -83,8 +83,13 @@ def repeat_backups(problem: Problem, values: Floats, count: int) -> Floats:
 
 def best_pairs(problem: Problem, scores: Floats) -> Indices:
     """[S] the first pair with the highest score in each state."""
-    policy = problem.first_policy()
-    _best_pairs(problem.pair_offsets, scores, policy)
+    return first_best(problem.pair_offsets.view(np.int32), scores)
+
+
+def first_best(pair_offsets: Indices, scores: Floats) -> Indices:
+    """The same for any layout of pairs, with -1 where a state has none."""
+    policy = np.empty(len(pair_offsets) - 1, np.int32)
+    _best_pairs(pair_offsets.view(np.uint32), scores, policy)
     return policy
 
 
@@ -108,7 +113,7 @@ def _backup(
         if policy[state] < 0:
             result[state] = 0.0
             continue
-        choice = held = np.uint32(policy[state])
+        choice = held = unsigned(policy[state])
         best = -np.inf
         if rise < np.inf:
             best = q[held] = rewards[held] + discount * expected(rows, held, ahead)
@@ -117,7 +122,7 @@ def _backup(
                 q[pair] += 0.0 if pair == held else rise
                 continue
             worth = q[pair] = rewards[pair] + discount * expected(rows, pair, ahead)
-            choice = np.uint32(pair) if worth > best else choice
+            choice = unsigned(pair) if worth > best else choice
             best = max(best, worth)
         noise = NOISE * abs(best)
         switched = best - q[held] > noise
@@ -153,8 +158,9 @@ def _repeat(
 @kernel
 def _best_pairs(pair_offsets: Unsigned, scores: Floats, policy: Indices) -> None:
     for state in range(len(policy)):
-        best, choice = -np.inf, policy[state]
-        for pair in range(pair_offsets[state], pair_offsets[state + 1]):
+        first, end = pair_offsets[state], pair_offsets[state + 1]
+        best, choice = -np.inf, np.int32(first if first < end else -1)
+        for pair in range(first, end):
             choice = np.int32(pair) if scores[pair] > best else choice
             best = max(best, scores[pair])
         policy[state] = choice

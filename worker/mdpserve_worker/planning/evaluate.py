@@ -8,7 +8,7 @@ from functools import lru_cache
 import numpy as np
 
 from mdpserve.arrays import Floats, Indices, ModelArrays
-from mdpserve_worker.engine import Answer, Monitor, TaskError, Unattended
+from mdpserve_worker.engine import Answer, Monitor, Unattended
 from mdpserve_worker.planning.average.evaluation import Worth
 from mdpserve_worker.planning.average.methods import improve
 from mdpserve_worker.planning.bellman import NOISE, best_pairs
@@ -46,12 +46,7 @@ def evaluate(
     warm_start = initial_utilities is not None
     settings.check_inputs(final_rewards=final_rewards is not None, warm_start=warm_start)
     criterion = settings.criterion
-    if len(policy) not in (1, criterion.horizon):
-        horizon = "there is no horizon" if criterion.horizon is None else None
-        raise TaskError(
-            f"the policy has {len(policy)} steps, but "
-            f"{horizon or f'the horizon is {criterion.horizon}'}"
-        )
+    criterion.check_policy_steps(len(policy))
     method = SOLVING_METHOD[settings.method]
     progress = Progress(monitor, method, settings.tolerance, settings.max_iterations)
     terms = Terms(model, criterion)

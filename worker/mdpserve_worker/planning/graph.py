@@ -38,8 +38,7 @@ class Graph:
     @cached_property
     def stops(self) -> Flags:
         """[P] the pairs whose row is empty."""
-        offsets = self._problem.rows.offsets
-        return offsets[1:] == offsets[:-1]
+        return np.diff(self._problem.rows.offsets) < 1
 
     @cached_property
     def _entrances(self) -> Entrances:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mdpserve.arrays import Floats
+from mdpserve.arrays import Floats, sums
 from mdpserve_worker.jit import kernel
 from mdpserve_worker.planning.bellman import best_pairs
 from mdpserve_worker.planning.problem import Problem
@@ -21,7 +21,7 @@ def mix(problem: Problem, weights: Floats) -> Problem:
     owners = problem.owners[used]
 
     def by_state(amounts: Floats) -> Floats:
-        return np.bincount(owners, amounts, problem.state_count)
+        return sums(owners, amounts, problem.state_count)
 
     weights = weights[used] / by_state(weights[used])[owners]
     _scale(rows, weights)

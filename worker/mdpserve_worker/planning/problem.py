@@ -65,7 +65,7 @@ class Problem:
     @cached_property
     def acts(self) -> Flags:
         """[S] whether the state has pairs."""
-        return self.pair_offsets[1:] != self.pair_offsets[:-1]
+        return np.diff(self.pair_offsets) > 0
 
     @cached_property
     def has_choices(self) -> bool:

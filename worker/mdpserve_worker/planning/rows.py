@@ -75,7 +75,7 @@ def _place(offsets: Unsigned, chosen: Indices, placed: Unsigned) -> int:
     size = placed[0] = 0
     for i, row in enumerate(chosen):
         if row >= 0:
-            size += np.int64(offsets[row + 1]) - np.int64(offsets[row])
+            size += int(np.int64(offsets[row + 1]) - np.int64(offsets[row]))
         placed[i + 1] = size
     return size
 

@@ -63,6 +63,12 @@ class Criterion:
                 "or ask for average reward",
             )
 
+    def check_policy_steps(self, steps: int) -> None:
+        """One policy is stationary; several are one for each step of the horizon."""
+        if steps not in (1, self.horizon):
+            horizon = f"the horizon is {self.horizon}" if self.horizon else "there is no horizon"
+            refuse("policy", f"the policy has {steps} steps, but {horizon}")
+
     @property
     def factor(self) -> float:
         """The discount in effect."""

@@ -1,8 +1,10 @@
 """Runs a kernel on every core. numba's own thread layers do not survive the worker's fork."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cache
 from itertools import pairwise
 from typing import Any, TypeVar
@@ -18,6 +20,18 @@ MIN_SHARD_WORK = 100_000
 """Fewer transitions than this take less time than waking a thread."""
 
 
+_threads = ContextVar("threads", default=THREADS)
+
+
+@contextmanager
+def one_thread() -> Iterator[None]:
+    token = _threads.set(1)
+    try:
+        yield
+    finally:
+        _threads.reset(token)
+
+
 @cache
 def _pool() -> ThreadPoolExecutor:
     return ThreadPoolExecutor(THREADS, thread_name_prefix="planning")
@@ -29,7 +43,7 @@ os.register_at_fork(after_in_child=_pool.cache_clear)
 def shard(offsets: NDArray[np.uint32]) -> Sequence[int]:
     """Cut items into runs of about equal work; `offsets` is the work that precedes each item."""
     count, work = len(offsets) - 1, int(offsets[-1])
-    shards = min(THREADS, work // MIN_SHARD_WORK)
+    shards = min(_threads.get(), work // MIN_SHARD_WORK)
     if shards < 2:
         return (0, count)
     shares = (np.arange(1, shards) * (work // shards)).astype(np.uint32)

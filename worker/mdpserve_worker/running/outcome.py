@@ -35,6 +35,8 @@ class Outcome:
     """Named groups of arrays for later attempts and warm starts."""
     products: list[tuple[Model | Experience, Info]] = field(default_factory=list)
     """Models and logs that the job made."""
+    is_whole: bool = True
+    """False if a part of the report was left out for want of time."""
 
     @property
     def summary(self) -> Solution:
@@ -43,9 +45,8 @@ class Outcome:
     @property
     def is_repeatable(self) -> bool:
         """Whether the same task would give the same result, so that it may be cached."""
-        return (
-            not stopped_short(self.summary) and self.summary.termination != TERMINATION_TIME_LIMIT
-        )
+        is_timed = self.summary.termination == TERMINATION_TIME_LIMIT
+        return self.is_whole and not is_timed and not stopped_short(self.summary)
 
     def store(self, objects: Objects, *, disposable: bool = False) -> None:
         for content, info in self.products:

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from mdpserve.arrays import Floats, Indices
 from mdpserve_worker.jit import kernel
@@ -12,6 +13,8 @@ from mdpserve_worker.planning.linear.iterative import is_slow
 from mdpserve_worker.planning.problem import Problem
 from mdpserve_worker.planning.progress import Progress, largest
 from mdpserve_worker.planning.rows import Rows, look_ahead, select
+
+Counts = NDArray[np.int64]
 
 PRECISION = 2e-12
 """The residual to aim for, as a share of the largest right-hand side."""
@@ -86,7 +89,7 @@ def _by_cycles(chain: Problem, progress: Progress) -> Worth:
 
 
 @kernel
-def _move_to_busy_states(rows: Rows, anchors: Indices, sizes: Indices, visits: Indices) -> None:
+def _move_to_busy_states(rows: Rows, anchors: Indices, sizes: Counts, visits: Counts) -> None:
     """Walk from each anchor to a state that is often visited: long cycles would cost digits.
 
     The walk goes on, in laps of doubling length, until one lap's busiest state is seen in the next.

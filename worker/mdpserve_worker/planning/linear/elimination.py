@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mdpserve.arrays import Flags, Floats, Indices
-from mdpserve_worker.jit import fast_kernel, inlined, kernel
+from mdpserve_worker.jit import fast_kernel, inlined, kernel, unsigned
 from mdpserve_worker.planning.progress import Progress
 from mdpserve_worker.planning.rows import BATCH_WORK, Rows, Unsigned, expected
 
@@ -55,7 +55,7 @@ def substitute(factors: Factors, rewards: Floats, values: Floats) -> None:
     for state in range(len(values)):
         values[state] = (rewards[state] + expected(earlier, state, values)) * scales[state]
     for back in range(len(values)):
-        state = np.uint32(len(values) - 1 - back)
+        state = unsigned(len(values) - 1 - back)
         values[state] += expected(later, state, values)
 
 
@@ -88,7 +88,7 @@ def _eliminate(
         # Add in the state's own row, and then the finished row of each earlier state that it meets.
         own, share, waiting = True, discount, 0
         while True:
-            work += 1 + waiting // 8 + np.int64(end - begin)
+            work += 1 + waiting // 8 + int(np.int64(end - begin))
             for t in range(begin, end):
                 column = rows.next_states[t] if own else later.next_states[t]
                 weight = share * (rows.probabilities[t] if own else later.probabilities[t])

@@ -3,7 +3,7 @@
 import numpy as np
 
 from mdpserve.arrays import Floats, Indices
-from mdpserve_worker.jit import kernel
+from mdpserve_worker.jit import kernel, unsigned
 from mdpserve_worker.planning.rows import Rows
 
 
@@ -46,7 +46,7 @@ def _peel(rows: Rows, entries: Indices, fringe: Indices) -> int:
             size += 1
     done = 0
     while done < size:
-        state = np.uint32(fringe[done])
+        state = unsigned(fringe[done])
         done += 1
         for t in range(rows.offsets[state], rows.offsets[state + 1]):
             successor = rows.next_states[t]

@@ -63,7 +63,9 @@ def _inexact_policy_iteration(
         if not progress.effort.sweeps_suffice:
             step = _spread_the_news(problem, step, progress)
         # Aiming from the lowest residual yet keeps a poor evaluation from excusing a poorer one.
-        goal = max(min(lowest, step.residual) * _accuracy(problem, step), progress.wanted_residual / 2)
+        goal = max(
+            min(lowest, step.residual) * _accuracy(problem, step), progress.wanted_residual / 2
+        )
         earlier = values
         values, policy = policy_values(problem, step.policy, progress, step.values, goal)
         step = backup(problem, values, policy, q, earlier)

@@ -33,8 +33,8 @@ def require_few_policies(pair_offsets: Indices) -> None:
 
 def policy_search(problem: Problem, start: Estimate, progress: Progress) -> Iterator[Estimate]:
     yield greedy(problem, start.values, start.policy)
-    counts = np.diff(problem.pair_offsets.view(np.int32))
-    deciding = np.flatnonzero(counts > 1)
+    counts = np.diff(problem.pair_offsets).astype(np.int32)
+    deciding = np.flatnonzero(counts > 1).astype(np.int32)
     counts, policy = counts[deciding], problem.first_policy()
     options = _between_decisions(problem, deciding, progress)
     firsts = np.cumsum(counts, dtype=np.int32) - counts

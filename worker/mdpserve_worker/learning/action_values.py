@@ -1,0 +1,161 @@
+"""The loop of the learners that act on a Q table, and their update rules."""
+
+import math
+from typing import Any, NamedTuple
+
+from numpy.typing import NDArray
+
+from mdpserve.arrays import Floats
+from mdpserve_worker.jit import prefetch, step_inlined, step_kernel, unsigned
+from mdpserve_worker.learning.chance import (
+    ACTION,
+    COIN,
+    FIRST_ACTION,
+    OUTCOME,
+    START,
+    random_bits,
+)
+from mdpserve_worker.learning.exploration import (
+    OPTIMISTIC,
+    Ranked,
+    best_of,
+    choose,
+    expected_choice,
+    highest,
+    rank,
+    update_novelty,
+)
+from mdpserve_worker.learning.trail import (
+    UNSET,
+    Rules,
+    Trail,
+    averaging_step,
+    begin_episode,
+    earn,
+    end_episode,
+    step_size,
+)
+from mdpserve_worker.learning.world import World, first_state, foresee_step, take_step
+
+UPDATES = ("q_learning", "sarsa", "expected_sarsa", "double_q_learning", "active_adp")
+Q_LEARNING, SARSA, EXPECTED_SARSA, DOUBLE_Q, NO_UPDATE = range(5)
+
+
+class Table(NamedTuple):
+    q: Ranked
+    averaged: Floats  # [P] the answer
+    visits: Floats  # [P]
+    halves: Floats  # [2, P] double Q-learning's two tables, of which q is the mean; or [2, 0]
+
+    def state(self) -> dict[str, NDArray[Any]]:
+        return self._asdict() | {"q": self.q.scores, "best": self.q.best}
+
+
+@step_kernel
+def rank_all(table: Ranked) -> None:
+    for state in range(len(table.best)):
+        if table.pair_offsets[state] < table.pair_offsets[state + 1]:
+            rank(table, unsigned(state))
+
+
+@step_kernel
+def act(
+    world: World,
+    table: Table,
+    novelty: Ranked,
+    outcome_counts: Floats,  # [T], or empty if nothing needs them
+    rules: Rules,
+    trails: NDArray[Any],
+    steps: int,
+    episodes: int,
+) -> None:
+    """Go on until the trail has this many steps or episodes."""
+    trail, q, key = trails[0], table.q, rules.key
+    step, state, pair = trail.steps, unsigned(trail.state), unsigned(trail.pair)
+    dice = random_bits(key, step, OUTCOME)
+    while step < steps and trail.episodes < episodes:
+        if trail.age == 0:
+            begin_episode(trail)
+            trail.is_scouting = rules.exploration == OPTIMISTIC and 2 * trail.scouted_steps < step
+            state = first_state(world, random_bits(key, step, START))
+            pair = choose(q, rules, trail, state, random_bits(key, step, FIRST_ACTION))
+            pair = novelty.best[state] if trail.is_scouting else pair
+
+        outcome, following, reward = take_step(world, pair, dice)
+        dice = random_bits(key, step + 1, OUTCOME)
+        is_over, bits = world.is_over[following], random_bits(key, step, ACTION)
+        if len(outcome_counts):
+            outcome_counts[outcome] += 1
+        next_pair, half = pair, int(unsigned(random_bits(key, step, COIN)) & 1)
+        if is_over:
+            later = world.final_worth[following]
+        else:
+            if rules.update == SARSA or not trail.is_scouting:
+                next_pair = choose(q, rules, trail, following, bits)
+            chosen, next_pair = (
+                next_pair,
+                novelty.best[following] if trail.is_scouting else next_pair,
+            )
+            foresee_step(world, next_pair, dice)
+            prefetch(table.visits, next_pair)
+            prefetch(table.averaged, next_pair)
+            later = later_worth(table, rules, trail, following, chosen, half)
+        learn_step(table, rules, trail, state, pair, reward, later, is_over, half)
+
+        if trail.is_scouting:
+            update_novelty(
+                novelty, state, pair, table.visits[pair], state if is_over else following
+            )
+            trail.scouted_steps += 1
+        earn(trail, reward, rules.discount)
+        if is_over or trail.age == rules.max_age:
+            end_episode(trail, is_over, world.final_worth[following])
+        step, state, pair = step + 1, following, next_pair
+    trail.steps, trail.state, trail.pair = step, state, pair
+
+
+@step_inlined
+def later_worth(
+    table: Table, rules: Rules, trail: Trail, state: int, pair: int, half: int
+) -> float:
+    """What each rule takes the next state to be worth."""
+    if rules.update == SARSA:
+        return table.q.scores[pair]
+    if rules.update == EXPECTED_SARSA:
+        return expected_choice(table.q, rules, trail, state)
+    if rules.update == DOUBLE_Q:
+        first, end = table.q.pair_offsets[state], table.q.pair_offsets[state + 1]
+        return table.halves[1 - half, best_of(table.halves[half], first, end)]
+    return highest(table.q, state)
+
+
+@step_inlined
+def learn_step(
+    table: Table,
+    rules: Rules,
+    trail: Trail,
+    state: int,
+    pair: int,
+    reward: float,
+    later: float,
+    is_over: bool,
+    half: int,
+) -> None:
+    count = table.visits[pair] = table.visits[pair] + 1
+    if rules.update == NO_UPDATE:
+        return
+    if rules.discount == 1 and rules.step_size == UNSET and reward == 0 and not is_over:
+        # Free moves would pass the luckiest estimate around for ever, and more actions make it
+        # luckier. This toll wears it down, and vanishes in the limit.
+        actions = float(table.q.pair_offsets[state + 1] - table.q.pair_offsets[state])
+        later -= max(later, 0.0) * min(actions * (actions - 1) / 200, 1.0) / math.sqrt(count)
+    target, q = reward + rules.discount * later, table.q.scores
+    if rules.update == DOUBLE_Q:
+        size = step_size(rules, trail, (count + 1) / 2)
+        table.halves[half, pair] += size * (target - table.halves[half, pair])
+        q[pair] = (table.halves[0, pair] + table.halves[1, pair]) / 2
+    else:
+        q[pair] += step_size(rules, trail, count) * (target - q[pair])
+    share = averaging_step(rules, count)
+    table.averaged[pair] = (1 - share) * table.averaged[pair] + share * q[pair]
+    rank(table.q, state)
