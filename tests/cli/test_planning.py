@@ -173,7 +173,7 @@ def test_variables_stand_for_flags_which_override_them(cli):
 
 @pytest.mark.parametrize("task", [ms.Solve, ms.Evaluate, ms.Learn, ms.Simulate])
 def test_every_option_of_a_task_has_a_flag_with_help(task):
-    names = {field.name for field in dataclasses.fields(task)} - {"source"}
+    names = {field.name for field in dataclasses.fields(task)} - {"source", "record"}
     assert names <= {param.name for param in main.commands[task.kind].params}
     assert names <= MEANINGS.keys()
 

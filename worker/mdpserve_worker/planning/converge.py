@@ -47,6 +47,7 @@ def _follow(
     """Try a proof whenever the residual suggests that it would succeed, and once at the end."""
     steps = 1 / (1 - problem.discount) if problem.discount < 1 else GUESSED_STEPS
     progress.wanted_residual = progress.target(1.0) / steps
+    best_error, residual_then = math.inf, 0.0
     with suppress(Interrupted):
         for estimate in estimates:
             values, policy, residual = estimate
@@ -57,8 +58,10 @@ def _follow(
                 proof = prove(problem, values, policy, progress)
                 if proof.error <= target:
                     return Solved(values, policy, proof)
-                if residual == 0:
-                    break
+                if proof.error <= best_error / 2:
+                    best_error, residual_then = proof.error, residual
+                if residual == 0 or residual < residual_then / 1000:
+                    break  # what is left of the error is rounding, which the residual does not show
                 bound = proof.error
                 steps = 2 * max(steps, bound / residual) if bound < math.inf else 100 * steps
             progress.wanted_residual = progress.target(size or 1.0) / steps

@@ -151,7 +151,7 @@ function operations.submit(id, fingerprint, task, head, lane, task_key, inputs, 
   call('ZADD', key('jobs'), call('INCR', key('sequence')), id)
   if solution then
     set_solution(id, solution)
-    call('HSET', job(id), 'cached', 1)
+    call('HSET', job(id), 'cached', 1, 'progress', call('HGET', object(solution), 'progress'))
     end_job(id, 'succeeded')
   else
     call('HSET', job(id), 'task', task, 'inputs', inputs)

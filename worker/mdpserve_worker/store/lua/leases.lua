@@ -112,7 +112,7 @@ function operations.finish(id, epoch, state, progress, failure, solution, output
     if caching_engine ~= '' and task_key ~= '' then
       local result = key('result:' .. caching_engine .. ':' .. task_key)
       call('SET', result, solution)
-      call('HSET', object(solution), 'result', result)
+      call('HSET', object(solution), 'result', result, 'progress', progress)
     end
   end
   if failure ~= '' then call('HSET', job(id), 'error', failure) end
