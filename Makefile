@@ -11,7 +11,8 @@ demo: .venv/.service  ## Solve the textbook 4x3 world through the whole stack
 	@$(BIN)/python examples/demo.py
 
 test: .venv/.test
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/python -m mdpserve_worker.warming
+	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
 
 tools: .venv/.test  ## grpcurl and docker-compose; with them on PATH, a few more tests run
 	$(BIN)/python .ci/install_tools.py .tools/conda

@@ -65,7 +65,9 @@ def random_policy(rng, model):
 
 def gap(found, exact, sign=1):
     return max(
-        abs(Fraction(sign * f) - e) if math.isfinite(f) and math.isfinite(e) else (0 if sign * f == e else math.inf)
+        abs(Fraction(sign * f) - e)
+        if math.isfinite(f) and math.isfinite(e)
+        else (0 if sign * f == e else math.inf)
         for f, e in zip(found, exact, strict=True)
     )
 

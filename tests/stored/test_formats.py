@@ -18,7 +18,9 @@ def test_a_stored_redis_opens(number, deployment):
     results = {status.tags["name"]: client.job(status.id).result() for status in client.jobs()}
 
     assert client.download(ms.StoredModel(results["plan"].source_id)) == machine()
-    assert results["plan"].utilities == pytest.approx(client.solve(machine(), discount=0.9).utilities)
+    assert results["plan"].utilities == pytest.approx(
+        client.solve(machine(), discount=0.9).utilities
+    )
     assert results["horizon"].policy_by_step.shape == (3, 3)
     assert results["q"].learning.curve[-1].steps == results["q"].visits.sum() == 10**5
     assert results["queued"].converged

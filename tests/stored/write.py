@@ -16,7 +16,7 @@ ENDS = {"episode": [0, 1, 1], "next_state": ["end", "b", "end"], "terminated": [
 
 def write(deployment):
     redis = deployment.start_redis("--aof-use-rdb-preamble", "no")
-    worker = deployment.start_worker()
+    worker = deployment.start_worker(name="writer")
     server = deployment.start_server(model_ttl_seconds=DECADES, result_ttl_seconds=DECADES)
     client = deployment.client(server)
     model = client.upload(machine())

@@ -66,16 +66,13 @@ kernel = _compiler()
 fast_kernel = _compiler(fastmath={"reassoc", "contract"})
 """May reorder sums and fuse multiplications, but still honours infinities."""
 
-inlined = _compiler(forceinline=True)
-"""A small piece of a kernel's inner loop."""
-
 # numba counts references to each array at each call, inlined or not, which would triple the cost
-# of a learning step. Without its runtime it does not, but then a kernel cannot allocate.
+# of a tiny step. Without its runtime it does not, but then a kernel cannot allocate.
 step_kernel = _compiler(_nrt=False)
 """A loop of many tiny steps, in IEEE arithmetic."""
 
-step_inlined = _compiler(_nrt=False, forceinline=True)
-"""A piece of such a loop."""
+inlined = _compiler(_nrt=False, forceinline=True)
+"""A small piece of any kernel's inner loop."""
 
 
 @intrinsic  # type: ignore[untyped-decorator]

@@ -1,7 +1,9 @@
 """The `mdpserve-worker` command."""
 
+import ctypes
 import logging
 import os
+import platform
 import secrets
 import socket
 from dataclasses import dataclass
@@ -32,6 +34,7 @@ def work(settings: Settings) -> None:
     logs.configure(settings.log_level)
     # The kernels bring their own threads. BLAS's would spin beside them, and not survive the fork.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    _keep_freed_memory()
 
     from mdpserve_worker import celery_app, warming
     from mdpserve_worker.running.slot import Slot
@@ -46,6 +49,14 @@ def work(settings: Settings) -> None:
     log.info("worker ready", extra={"worker": name, "slots": worker.long_slots})
     slot = Slot(store, worker, settings.model_memory)
     celery_app.run(settings.redis, slot, worker.long_slots + settings.quick_slots)
+
+
+def _keep_freed_memory() -> None:
+    """glibc hands arrays back to the system, and faulting them in again can outlast a sweep."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold, set_option = -1, -3, ctypes.CDLL(None).mallopt
+        set_option(trim_threshold, 128 << 20)
+        set_option(mmap_threshold, 32 << 20)
 
 
 def _cores() -> int:

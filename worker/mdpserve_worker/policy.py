@@ -46,8 +46,10 @@ class Policy:
             found[keys[found] != wanted] = -1
         return found
 
-    def pair_weights(self, pair_offsets: Indices, pair_actions: Indices) -> Floats:
-        """[P] each pair's chance. Only states with at most one action may go without a choice."""
+    def completed(
+        self, pair_offsets: Indices, pair_actions: Indices
+    ) -> tuple[Indices, Indices, Floats]:
+        """The states, pairs and chances of its choices, and of the states that have no choice."""
         pairs = self.pairs(pair_offsets, pair_actions)
         if (pairs < 0).any():
             k = int(np.argmax(pairs < 0))
@@ -56,8 +58,6 @@ class Policy:
                 state=int(self.states[k]),
                 action=int(self.actions[k]),
             )
-        weights = np.zeros(len(pair_actions))
-        weights[pairs] = self.probabilities
         undecided = np.diff(pair_offsets)
         undecided[self.states] = 0
         if (undecided > 1).any():
@@ -65,8 +65,20 @@ class Policy:
                 "the policy does not say what to do in state {state}, which has several actions",
                 state=int(np.argmax(undecided > 1)),
             )
-        weights[pair_offsets[:-1][undecided == 1]] = 1.0
+        forced = np.flatnonzero(undecided).astype(np.int32)
+        chances = np.append(self.probabilities, np.ones(len(forced)))
+        return np.append(self.states, forced), np.append(pairs, pair_offsets[forced]), chances
+
+    def pair_weights(self, pair_offsets: Indices, pair_actions: Indices) -> Floats:
+        """[P] each pair's chance."""
+        _, pairs, chances = self.completed(pair_offsets, pair_actions)
+        weights = np.zeros(len(pair_actions))
+        weights[pairs] = chances
         return weights
+
+    @property
+    def is_stochastic(self) -> bool:
+        return bool((self.probabilities < 1).any())
 
 
 NO_CHOICES = Policy.deterministic(np.empty(0, np.int32))

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from numpy.typing import NDArray
 
 from mdpserve.arrays import Floats
-from mdpserve_worker.jit import prefetch, step_inlined, step_kernel, unsigned
+from mdpserve_worker.jit import inlined, prefetch, step_kernel, unsigned
 from mdpserve_worker.learning.chance import (
     ACTION,
     COIN,
@@ -114,7 +114,7 @@ def act(
     trail.steps, trail.state, trail.pair = step, state, pair
 
 
-@step_inlined
+@inlined
 def later_worth(
     table: Table, rules: Rules, trail: Trail, state: int, pair: int, half: int
 ) -> float:
@@ -129,7 +129,7 @@ def later_worth(
     return highest(table.q, state)
 
 
-@step_inlined
+@inlined
 def learn_step(
     table: Table,
     rules: Rules,

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mdpserve.arrays import Floats
-from mdpserve_worker.jit import kernel, step_inlined, unsigned
+from mdpserve_worker.jit import inlined, kernel, unsigned
 from mdpserve_worker.planning.rows import Rows, Unsigned
 from mdpserve_worker.planning.threads import in_parallel, shard
 
@@ -34,7 +34,7 @@ def key_of(seed: int, earlier_steps: int = 0) -> Bits:
     return np.uint64(int.from_bytes(digest[:8], "little"))
 
 
-@step_inlined
+@inlined
 def random_bits(key: Bits, step: int, purpose: int) -> Bits:
     """SplitMix64, by Steele, Lea and Flood, at one position of its stream."""
     bits = key + np.uint64(8 * step + purpose) * np.uint64(0x9E3779B97F4A7C15)
@@ -43,20 +43,20 @@ def random_bits(key: Bits, step: int, purpose: int) -> Bits:
     return bits ^ bits >> np.uint64(31)
 
 
-@step_inlined
+@inlined
 def one_of(first: int, end: int, bits: Bits) -> int:
     """An index in the range, from the high bits."""
     offset = (bits >> np.uint64(32)) * np.uint64(end - first) >> np.uint64(32)
     return unsigned(first + offset)
 
 
-@step_inlined
+@inlined
 def fraction(bits: Bits) -> float:
     """A number in [0, 1), from the low bits."""
     return unsigned(bits) * 2.0**-32
 
 
-@step_inlined
+@inlined
 def draw_outcome(slots: Slots, first: int, end: int, bits: Bits) -> tuple[int, int]:
     """One of a row's outcomes, and the state that it leads to."""
     slot = one_of(first, end, bits)
@@ -66,7 +66,7 @@ def draw_outcome(slots: Slots, first: int, end: int, bits: Bits) -> tuple[int, i
     return unsigned(outcome), slots[slot, _OWN_STATE + aliased]
 
 
-@step_inlined
+@inlined
 def draw_choice(choices: Choices, row: int, bits: Bits) -> int:
     choice, last = np.int64(choices.offsets[row]), np.int64(choices.offsets[row + 1]) - 1
     left = fraction(bits)

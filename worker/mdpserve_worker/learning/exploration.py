@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mdpserve.arrays import Floats
-from mdpserve_worker.jit import step_inlined, unsigned
+from mdpserve_worker.jit import inlined, unsigned
 from mdpserve_worker.learning.chance import Bits, fraction, one_of
 from mdpserve_worker.learning.trail import UNSET, Rules, Trail
 from mdpserve_worker.planning.rows import Unsigned
@@ -39,7 +39,7 @@ def first_novelty(visits: Floats) -> Floats:
     return 1 / (1 - CURIOSITY) / np.sqrt(1 + visits)
 
 
-@step_inlined
+@inlined
 def best_of(scores: Floats, first: int, end: int) -> int:
     best, highest = first, scores[first]
     for pair in range(unsigned(first + 1), end):
@@ -48,18 +48,18 @@ def best_of(scores: Floats, first: int, end: int) -> int:
     return best
 
 
-@step_inlined
+@inlined
 def rank(table: Ranked, state: int) -> None:
     first, end = table.pair_offsets[state], table.pair_offsets[state + 1]
     table.best[state] = best_of(table.scores, first, end)
 
 
-@step_inlined
+@inlined
 def highest(table: Ranked, state: int) -> float:
     return table.scores[table.best[state]]
 
 
-@step_inlined
+@inlined
 def choose(q: Ranked, rules: Rules, trail: Trail, state: int, bits: Bits) -> int:
     """The pair that the ε-greedy or softmax policy takes."""
     first, end = q.pair_offsets[state], q.pair_offsets[state + 1]
@@ -76,7 +76,7 @@ def choose(q: Ranked, rules: Rules, trail: Trail, state: int, bits: Bits) -> int
     return pair
 
 
-@step_inlined
+@inlined
 def expected_choice(q: Ranked, rules: Rules, trail: Trail, state: int) -> float:
     """The mean score of what `choose` would take."""
     first, end = q.pair_offsets[state], q.pair_offsets[state + 1]
@@ -90,7 +90,7 @@ def expected_choice(q: Ranked, rules: Rules, trail: Trail, state: int) -> float:
     return total / mass if is_soft else top + trail.epsilon * (total / mass - top)
 
 
-@step_inlined
+@inlined
 def _choose_softly(q: Ranked, rules: Rules, trail: Trail, state: int, bits: Bits) -> int:
     first, end = q.pair_offsets[state], q.pair_offsets[state + 1]
     top, sharpness, mass = highest(q, state), _sharpness(q, rules, trail, state), 0.0
@@ -104,7 +104,7 @@ def _choose_softly(q: Ranked, rules: Rules, trail: Trail, state: int, bits: Bits
     return q.best[state]
 
 
-@step_inlined
+@inlined
 def _sharpness(q: Ranked, rules: Rules, trail: Trail, state: int) -> float:
     """One over the temperature."""
     if rules.temperature != UNSET:
@@ -116,7 +116,7 @@ def _sharpness(q: Ranked, rules: Rules, trail: Trail, state: int) -> float:
     return math.log1p((end - first) * (1 / trail.epsilon - 1)) / spread
 
 
-@step_inlined
+@inlined
 def update_novelty(novelty: Ranked, state: int, pair: int, count: float, following: int) -> None:
     """Q-learning with 1/√visits as the reward, so that optimism needs no scale from the caller."""
     target = 1 / math.sqrt(count) + CURIOSITY * highest(novelty, following)

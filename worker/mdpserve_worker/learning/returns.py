@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mdpserve.arrays import Floats
-from mdpserve_worker.jit import step_inlined, step_kernel, unsigned
+from mdpserve_worker.jit import inlined, step_kernel, unsigned
 from mdpserve_worker.learning.chance import (
     ACTION,
     OUTCOME,
@@ -109,7 +109,7 @@ def follow(
     trail.steps, trail.state = step, state
 
 
-@step_inlined
+@inlined
 def note_step(
     backlog: Backlog, rules: Rules, trail: Trail, state: int, pair: int, reward: float
 ) -> None:
@@ -123,7 +123,7 @@ def note_step(
         trail.tail_weight *= rules.discount
 
 
-@step_inlined
+@inlined
 def credit(
     actor: Actor, estimates: Estimates, backlog: Backlog, rules: Rules, trail: Trail, later: float
 ) -> None:
@@ -149,7 +149,7 @@ def credit(
     trail.uncredited = 0
 
 
-@step_inlined
+@inlined
 def _push(
     actor: Actor, rules: Rules, trail: Trail, state: int, count: float, error: float
 ) -> float:
@@ -162,7 +162,7 @@ def _push(
     return POLICY_STEP * readiness * error / math.sqrt(usual) if usual > 0 else 0.0
 
 
-@step_inlined
+@inlined
 def _climb(actor: Actor, state: int, pair: int, push: float) -> None:
     """A step along the gradient of the pair's log-probability."""
     preferences, chances = actor.preferences, actor.choices.chances

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mdpserve.arrays import NOT_LOGGED, Flags, Floats, Indices, owners, sums
-from mdpserve_worker.jit import kernel, step_inlined
+from mdpserve_worker.jit import inlined, kernel
 from mdpserve_worker.learning.chance import random_bits
 
 Keys = NDArray[np.uint64]
@@ -136,7 +136,7 @@ def _number(keys: Keys, numbers: Indices, distinct: Keys) -> int:
     return count
 
 
-@step_inlined
+@inlined
 def _slot(key: np.uint64, bits: int, table: Indices, distinct: Keys) -> np.uint64:
     slot = random_bits(key, 0, 0) >> np.uint64(64 - bits)
     while table[slot] >= 0 and distinct[table[slot]] != key:

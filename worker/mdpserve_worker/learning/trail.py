@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from mdpserve_worker.jit import step_inlined
+from mdpserve_worker.jit import inlined
 from mdpserve_worker.learning.chance import Bits
 
 Trail: TypeAlias = Any
@@ -55,7 +55,7 @@ def new_trails() -> NDArray[Any]:
     return np.zeros(1, TRAIL)
 
 
-@step_inlined
+@inlined
 def step_size(rules: Rules, trail: Trail, count: float) -> float:
     """For an entry's `count`th update.
 
@@ -67,25 +67,25 @@ def step_size(rules: Rules, trail: Trail, count: float) -> float:
     return rules.step_size / count**rules.step_decay if rules.step_decay else rules.step_size
 
 
-@step_inlined
+@inlined
 def averaging_step(rules: Rules, count: float) -> float:
     """The share of an entry in its running average, which forgets the early ones."""
     return 5 / (count + 4) if rules.step_size == UNSET else 1.0
 
 
-@step_inlined
+@inlined
 def begin_episode(trail: Trail) -> None:
     trail.earned, trail.weight = 0.0, 1.0
 
 
-@step_inlined
+@inlined
 def earn(trail: Trail, reward: float, discount: float) -> None:
     trail.earned += trail.weight * reward
     trail.weight = trail.weight * discount if trail.weight > 1e-200 else 0.0  # denormals are slow
     trail.age += 1
 
 
-@step_inlined
+@inlined
 def end_episode(trail: Trail, is_over: bool, final_worth: float) -> None:
     trail.earned += trail.weight * final_worth
     if not trail.is_scouting:

@@ -7,7 +7,7 @@ import numpy as np
 
 from mdpserve.arrays import Flags, Floats, ModelArrays, owners
 from mdpserve_worker.engine import TaskError
-from mdpserve_worker.jit import prefetch, step_inlined, unsigned
+from mdpserve_worker.jit import inlined, prefetch, unsigned
 from mdpserve_worker.learning.chance import (
     Bits,
     Choices,
@@ -118,19 +118,19 @@ def choices_of(pair_offsets: Unsigned, weights: Iterable[Floats]) -> Choices:
     return Choices(offsets, np.concatenate(pairs), np.concatenate(chances))
 
 
-@step_inlined
+@inlined
 def first_state(world: World, bits: Bits) -> int:
     return draw_outcome(world.starts, unsigned(0), unsigned(len(world.starts)), bits)[1]
 
 
-@step_inlined
+@inlined
 def foresee_step(world: World, pair: int, bits: Bits) -> None:
     """On a large model, a step is mostly a wait for memory. This starts the wait early."""
     prefetch(world.slots, 4 * one_of(world.row_offsets[pair], world.row_offsets[pair + 1], bits))
     prefetch(world.pair_rewards, pair)
 
 
-@step_inlined
+@inlined
 def take_step(world: World, pair: int, bits: Bits) -> tuple[int, int, float]:
     """The outcome, the next state and the reward."""
     first, end = world.row_offsets[pair], world.row_offsets[pair + 1]

@@ -7,15 +7,15 @@ import numpy as np
 
 from mdpserve.arrays import Floats, Indices
 from mdpserve_worker.jit import fast_kernel, kernel, unsigned
-from mdpserve_worker.planning.problem import Problem
-from mdpserve_worker.planning.progress import largest
-from mdpserve_worker.planning.rows import EPSILON, Rows, Unsigned, expected, look_ahead
+from mdpserve_worker.planning.problem import ABSENT, Problem
+from mdpserve_worker.planning.rows import EPSILON, Rows, Unsigned, expected, foresee
 from mdpserve_worker.planning.threads import in_parallel
 
 NOISE = 4 * EPSILON
 """Numbers whose relative difference is below this count as equal."""
 LONG_ROW = 16
-"""Shorter rows are read faster than they are skipped."""
+"""Shorter rows are read faster than they are skipped one by one."""
+SKIP_NOTHING, SKIP_STATES, SKIP_PAIRS = range(3)
 
 
 class Estimate(NamedTuple):
@@ -35,32 +35,72 @@ class Backup(NamedTuple):
     switches: int  # how many states changed their pair
 
 
+class _Bounds(NamedTuple):
+    skip: int
+    drift: float
+    q: Floats
+    rivals: Floats
+    leaders: Indices
+
+
+class Ceilings:
+    """Upper bounds on Q values, carried from one backup to the next.
+
+    No Q value rises by more than the values do, so an action that was far behind cannot have
+    become the best, and its row need not be read. Bounds are stored less the rises so far.
+    """
+
+    def __init__(self, problem: Problem) -> None:
+        self.pairs = problem.rewards.copy()  # [P] as for values of 0
+        self.rivals = np.empty(problem.state_count)  # [S] for the pairs other than the leader
+        self.leaders = np.full(problem.state_count, -1, np.int32)
+        self.drift = 0.0
+        self._values, self._size = np.zeros(problem.state_count), 0.0
+        self._has_long_rows = problem.transition_count >= LONG_ROW * problem.pair_count
+        self._rest = self._failures = 0
+
+    def follow(self, values: Floats, discount: float) -> int:
+        """Move on to these values. Returns how much the backup should try to skip."""
+        rise, size = _rise_and_size(self._values, values)
+        # Rounded up, so that the bounds hold however many times they are carried forward.
+        self.drift += discount * rise + NOISE * (size + self._size + self.drift)
+        self._values, self._size, self._rest = values, size, self._rest - 1
+        return (
+            SKIP_PAIRS if self._has_long_rows else SKIP_NOTHING if self._rest > 0 else SKIP_STATES
+        )
+
+    def note_skipped(self, share: float) -> None:
+        """Tests that mostly fail cost more than they save."""
+        if self._rest <= 0:
+            self._failures = self._failures + 1 if share < 0.1 else 0
+            self._rest = self._failures - 1
+
+
 def backup(
     problem: Problem,
     values: Floats,
     policy: Indices,
     q: Floats | None = None,
-    earlier: Floats | None = None,
+    ceilings: Ceilings | None = None,
 ) -> Backup:
-    """Take the best pair in each state, keeping the policy's own on a tie. Fills `q` if given.
+    """Take the best pair in each state, keeping the policy's own on a tie.
 
-    If `q` comes from a backup of the `earlier` values, pairs that cannot have become the best may
-    be skipped without reading their rows. Their entries in `q` are then only upper bounds.
+    It fills `q`, or else uses and updates `ceilings`.
     """
     result, policy = np.empty(len(values)), policy.copy()
-    if q is None:
-        q = np.empty(problem.pair_count)
-    rows, ahead, rise = problem.rows, values, math.inf
-    if problem.twins:
-        distinct, rows = problem.twins
-        ahead = look_ahead(distinct, np.zeros(len(distinct.offsets) - 1), 1.0, values)
-    elif earlier is not None and problem.transition_count >= LONG_ROW * problem.pair_count:
-        # Rounded up, so that the bounds hold however many times they are carried forward.
-        rounding = NOISE * (largest(values) + largest(earlier))
-        rise = problem.discount * max(float((values - earlier).max()), 0.0) + rounding
+    rows, ahead = problem.shortcut(values)
+    if ceilings is None:
+        q = np.empty(problem.pair_count) if q is None else q
+        bounds = _Bounds(SKIP_NOTHING, 0.0, q, ABSENT, policy)
+    else:
+        skip = ceilings.follow(values, problem.discount)
+        skip = min(skip, SKIP_STATES) if problem.twins else skip
+        bounds = _Bounds(skip, ceilings.drift, ceilings.pairs, ceilings.rivals, ceilings.leaders)
     arrays = problem.pair_offsets, rows, problem.rewards, problem.discount, ahead
-    shards = in_parallel(_backup, problem.shards, *arrays, values, rise, q, policy, result)
-    residuals, switches = zip(*shards, strict=True)
+    shards = in_parallel(_backup, problem.shards, *arrays, values, bounds, policy, result)
+    residuals, switches, skipped = zip(*shards, strict=True)
+    if ceilings is not None:
+        ceilings.note_skipped(sum(skipped) / len(values))
     return Backup(result, policy, max(residuals), sum(switches))
 
 
@@ -103,35 +143,55 @@ def _backup(
     discount: float,
     ahead: Floats,
     values: Floats,
-    rise: float,
-    q: Floats,
+    bounds: _Bounds,
     policy: Indices,
     result: Floats,
-) -> tuple[float, int]:
-    residual, switches = 0.0, 0
+) -> tuple[float, int, int]:
+    skip, drift, q, rivals, leaders = bounds
+    residual, switches, skipped = 0.0, 0, 0
     for state in range(np.uint32(first), np.uint32(end)):
         if policy[state] < 0:
             result[state] = 0.0
             continue
         choice = held = unsigned(policy[state])
-        best = -np.inf
-        if rise < np.inf:
-            best = q[held] = rewards[held] + discount * expected(rows, held, ahead)
-        for pair in range(pair_offsets[state], pair_offsets[state + 1]):
-            if rise < np.inf and (q[pair] + rise < best or pair == held):
-                q[pair] += 0.0 if pair == held else rise
-                continue
-            worth = q[pair] = rewards[pair] + discount * expected(rows, pair, ahead)
-            choice = unsigned(pair) if worth > best else choice
-            best = max(best, worth)
+        best = rival = own = -np.inf
+        if skip:
+            foresee(rows, rewards, policy, state)
+            own = rewards[held] + discount * expected(rows, held, ahead)
+        if skip and leaders[state] == held and rivals[state] + drift < own:
+            best, skipped = own, skipped + 1
+            if skip == SKIP_PAIRS:
+                q[held] = own - drift
+        else:
+            for pair in range(pair_offsets[state], pair_offsets[state + 1]):
+                if skip == SKIP_PAIRS and pair == held:
+                    worth, q[pair] = own, own - drift
+                elif skip == SKIP_PAIRS and q[pair] + drift < max(own, best):
+                    worth = q[pair] + drift
+                else:
+                    worth = rewards[pair] + discount * expected(rows, pair, ahead)
+                    q[pair] = worth - drift
+                choice = unsigned(pair) if worth > best else choice
+                rival, best = max(rival, min(worth, best)), max(best, worth)
+                own = worth if pair == held else own
+            if len(rivals):
+                rivals[state], leaders[state] = rival - drift, choice
         noise = NOISE * abs(best)
-        switched = best - q[held] > noise
+        switched = best - own > noise
         policy[state] = choice if switched else held
         switches += switched
         change = abs(best - values[state])
         residual = max(residual, change if change > noise else 0.0)
         result[state] = best
-    return residual, switches
+    return residual, switches, skipped
+
+
+@kernel
+def _rise_and_size(earlier: Floats, values: Floats) -> tuple[float, float]:
+    rise = size = 0.0
+    for state in range(len(values)):
+        rise, size = max(rise, values[state] - earlier[state]), max(size, abs(values[state]))
+    return rise, size
 
 
 @fast_kernel

@@ -2,9 +2,11 @@
 
 import math
 
+from mdpserve_worker.engine import TaskError
 from mdpserve_worker.planning.average.solve import solve_average
 from mdpserve_worker.planning.bellman import greedy
 from mdpserve_worker.planning.converge import Method, converge
+from mdpserve_worker.planning.locality import Renumbered, is_scattered, nearness_order
 from mdpserve_worker.planning.methods.auto import auto
 from mdpserve_worker.planning.methods.linear_program import linear_program
 from mdpserve_worker.planning.methods.modified_policy_iteration import modified_policy_iteration
@@ -33,6 +35,21 @@ METHODS: dict[str, Method] = {
 
 def solve_endless(problem: Problem, average: bool, hint: Hint, progress: Progress) -> Outcome:
     """By the method that `progress` names."""
+    if progress.method != "auto" or not is_scattered(problem):
+        return _solve(problem, average, hint, progress)
+    if (order := nearness_order(problem)) is None:
+        progress.effort.has_distances = False
+        return _solve(problem, average, hint, progress)
+    renumbered = Renumbered(problem, order)
+    try:
+        outcome = _solve(renumbered.problem, average, renumbered.hint(hint), progress)
+    except TaskError as error:
+        error.state = None if error.state is None else int(order[error.state])
+        raise
+    return renumbered.restored(outcome)
+
+
+def _solve(problem: Problem, average: bool, hint: Hint, progress: Progress) -> Outcome:
     if average:
         (policy, (gains, bias), _), (q, error, loss) = solve_average(problem, hint, progress)
         return Outcome(bias, policy, q, error, loss, gains)

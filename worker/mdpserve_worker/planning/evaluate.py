@@ -11,7 +11,7 @@ from mdpserve.arrays import Floats, Indices, ModelArrays
 from mdpserve_worker.engine import Answer, Monitor, Unattended
 from mdpserve_worker.planning.average.evaluation import Worth
 from mdpserve_worker.planning.average.methods import improve
-from mdpserve_worker.planning.bellman import NOISE, best_pairs
+from mdpserve_worker.planning.bellman import NOISE, backup, best_pairs
 from mdpserve_worker.planning.endless import solve_endless
 from mdpserve_worker.planning.graph import Graph
 from mdpserve_worker.planning.methods.backward_induction import backward_induction
@@ -57,10 +57,21 @@ def evaluate(
         return step_policy.pair_weights(model.pair_offsets, model.pair_actions)
 
     @lru_cache(1)
-    def chain_of(step_policy: Policy) -> Problem:
-        return mix(problem, weights_of(step_policy))
+    def likeliest_of(step_policy: Policy) -> Indices:
+        if step_policy.is_stochastic:
+            return best_pairs(problem, weights_of(step_policy))
+        states, pairs, _ = step_policy.completed(model.pair_offsets, model.pair_actions)
+        chosen = np.full(problem.state_count, -1, np.int32)
+        chosen[states] = pairs
+        return chosen
 
-    likeliest = np.array([best_pairs(problem, weights_of(each)) for each in policy])
+    @lru_cache(1)
+    def chain_of(step_policy: Policy) -> Problem:
+        if step_policy.is_stochastic:
+            return mix(problem, weights_of(step_policy))
+        return problem.under(likeliest_of(step_policy))
+
+    likeliest = np.array([likeliest_of(each) for each in policy])
     if criterion.horizon is None:
         hint = Hint(None if initial_utilities is None else terms.inward(initial_utilities))
         outcome = solve_endless(chain_of(policy[0]), criterion.average, hint, progress)
@@ -76,7 +87,7 @@ def evaluate(
         outcome = Outcome(*plan._replace(error=math.inf if unfinished else plan.error))
 
     answer = terms.answer(outcome, progress)
-    stochastic = len(policy) == 1 and (policy[0].probabilities < 1).any()
+    stochastic = len(policy) == 1 and policy[0].is_stochastic
     followed = likeliest if criterion.horizon else likeliest[0]
     return replace(
         answer,
@@ -88,7 +99,11 @@ def evaluate(
 
 def _with_improvement(problem: Problem, chain: Outcome, followed: Indices) -> Outcome:
     """The chain's values, with the whole problem's Q table and greedy policy."""
-    q = look_ahead(problem.rows, problem.rewards, problem.discount, chain.values)
+    if problem.discount < 1:
+        q = np.empty(problem.pair_count)
+        improved = backup(problem, chain.values, followed, q).policy
+        return Outcome(chain.values, improved, q, chain.error)
+    q = look_ahead(problem.rows, problem.rewards, 1.0, chain.values)
     if chain.gains is not None:
         q -= chain.gains[problem.owners]
         improved = improve(problem, followed, Worth(chain.gains, chain.values))
@@ -96,9 +111,8 @@ def _with_improvement(problem: Problem, chain: Outcome, followed: Indices) -> Ou
     best = best_pairs(problem, q)
     highest = pick(q, best)
     doubt = 2 * chain.error if chain.error < math.inf else 0.0
-    # Ties are judged by rounding alone, unless that could trade finishing for waiting.
-    tying = highest - NOISE * np.abs(highest) - (doubt if problem.discount == 1 else 0.0)
+    # Judging ties by rounding alone could trade finishing for waiting.
+    tying = highest - NOISE * np.abs(highest) - doubt
     improved = np.where(pick(q, followed) >= tying, followed, best)
-    if problem.discount == 1:
-        improved = Graph(problem).made_to_end(improved, q >= tying[problem.owners])
+    improved = Graph(problem).made_to_end(improved, q >= tying[problem.owners])
     return Outcome(chain.values, improved, q, chain.error)

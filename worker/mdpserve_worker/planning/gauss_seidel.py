@@ -13,10 +13,13 @@ LEAST_ESCAPE = 1e-9
 """A pair that leaves its state more rarely than this has too few digits to divide by."""
 
 
-def sweep_both_ways(problem: Problem, values: Floats, policy: Indices) -> Backup:
-    """Sweep the states backward and then forward. The figures returned are the second sweep's."""
+def sweep_both_ways(problem: Problem, values: Floats, policy: Indices, trifle: float) -> Backup:
+    """Sweep the states backward and then forward. The figures returned are the second sweep's.
+
+    A switch that gains only a trifle is not counted.
+    """
     result, policy = np.empty(len(values)), policy.copy()
-    arrays = problem.pair_offsets, problem.rows, problem.rewards, problem.discount
+    arrays = problem.pair_offsets, problem.rows, problem.rewards, problem.discount, trifle
 
     def sweep(first: int, end: int) -> tuple[float, int]:
         own = values.copy()  # so that the result does not depend on how the threads interleave
@@ -38,6 +41,7 @@ def _sweep(
     rows: Rows,
     rewards: Floats,
     discount: float,
+    trifle: float,
     values: Floats,
     policy: Indices,
 ) -> tuple[float, int]:
@@ -54,14 +58,14 @@ def _sweep(
                 mean += rows.probabilities[t] * values[rows.next_states[t]]
                 staying += rows.probabilities[t] if rows.next_states[t] == state else 0.0
             # What it adds to repeat the pair until the state is left.
-            worth = rewards[pair] + discount * mean - before
-            worth /= max(1.0 - discount * staying, LEAST_ESCAPE)
+            repeats = 1 / max(1.0 - discount * staying, LEAST_ESCAPE)
+            worth = (rewards[pair] - before + discount * mean) * repeats
             held_worth = worth if pair == held else held_worth
             choice = np.uint32(pair) if worth > best else choice
             best = max(best, worth)
         switched = best - held_worth > 16 * NOISE * abs(before)
         policy[state] = choice if switched else held
-        switches += switched
+        switches += best - held_worth > max(trifle, 16 * NOISE * abs(before))
         values[state] = before + best
         residual = max(residual, abs(best))
     return residual, switches

@@ -4,7 +4,6 @@ import numpy as np
 
 from mdpserve.arrays import Floats, sums
 from mdpserve_worker.jit import kernel
-from mdpserve_worker.planning.bellman import best_pairs
 from mdpserve_worker.planning.problem import Problem
 from mdpserve_worker.planning.rows import EPSILON, Rows, select
 
@@ -12,8 +11,6 @@ from mdpserve_worker.planning.rows import EPSILON, Rows, select
 def mix(problem: Problem, weights: Floats) -> Problem:
     """Each state's row is its pairs' rows end to end, scaled by the pairs' weights."""
     used = np.flatnonzero(weights).astype(np.int32)
-    if len(used) == np.count_nonzero(problem.acts):
-        return problem.under(best_pairs(problem, weights))
     if len(used) < problem.pair_count:
         rows = select(problem.rows, used)
     else:

@@ -8,7 +8,7 @@ import numpy as np
 
 from mdpserve.arrays import TERMINAL, Flags, Floats, Indices, ModelArrays, owners
 from mdpserve_worker.jit import fast_kernel
-from mdpserve_worker.planning.rows import EPSILON, Rows, Unsigned, select
+from mdpserve_worker.planning.rows import EPSILON, Rows, Unsigned, look_ahead, select
 from mdpserve_worker.planning.settings import Criterion
 from mdpserve_worker.planning.threads import MIN_SHARD_WORK, in_parallel, shard
 from mdpserve_worker.planning.twins import Twins, find_twins
@@ -88,12 +88,21 @@ class Problem:
         long_rows = self.transition_count > 3 * self.pair_count
         return find_twins(self.rows) if plenty and long_rows else None
 
+    def shortcut(self, values: Floats) -> tuple[Rows, Floats]:
+        """Rows and a vector whose products are the same as those of `rows` and these values."""
+        if not self.twins:
+            return self.rows, values
+        distinct, links = self.twins
+        return links, look_ahead(distinct, np.zeros(len(distinct.offsets) - 1), 1.0, values)
+
     def first_policy(self) -> Indices:
         return np.where(self.acts, self.pair_offsets[:-1].view(np.int32), np.int32(TERMINAL))
 
     def paying(self, rewards: Floats, errors: Floats = ABSENT) -> "Problem":
         """The same moves with other rewards."""
-        return Problem(self.pair_offsets, self.rows, rewards, errors, self.discount)
+        other = Problem(self.pair_offsets, self.rows, rewards, errors, self.discount)
+        vars(other).update(vars(self) | vars(other))  # what is cached depends on the moves alone
+        return other
 
     def rows_under(self, policy: Indices) -> Rows:
         """[S] the row that each state follows."""

@@ -27,6 +27,8 @@ class Interrupted(Exception):
 class Effort:
     """What the run's earlier linear equations needed, so that cheaper means are not retried."""
 
+    has_distances: bool = True  # unless the model is known to be a tangle, where all is near
+    mixes_slowly: bool = False
     sweeps_suffice: bool = True
     fineness: int = 1  # of the factors, as an index into linear.equations.CUTOFFS
     out_of_room: bool = False  # finer factors did not fit

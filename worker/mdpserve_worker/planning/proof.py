@@ -12,11 +12,13 @@ from mdpserve_worker.planning.linear.equations import NeverEnds
 from mdpserve_worker.planning.policy_values import equations_of
 from mdpserve_worker.planning.problem import Problem, pick
 from mdpserve_worker.planning.progress import Interrupted, Progress
-from mdpserve_worker.planning.rows import EPSILON, Rows, Unsigned
+from mdpserve_worker.planning.rows import EPSILON, Rows, Unsigned, foresee, look_ahead
 from mdpserve_worker.planning.threads import in_parallel
 
 ROUND_UP = 1 + 8 * EPSILON
 """Covers the few operations that turn verified numbers into a bound."""
+FAR_BEHIND = 1e7
+"""A pair that trails the policy's by this many times a crude bound on rounding needs no finer."""
 MAX_ROUNDS = 100
 """The search for a ceiling gives up after this many policies."""
 
@@ -43,15 +45,17 @@ def advantages(
     problem: Problem, values: Floats, policy: Indices, caution: float = 1.0
 ) -> Advantages:
     """With no caution, both sides are the best guess instead of bounds."""
-    q, at_most = np.empty(problem.pair_count), np.empty(problem.pair_count)
+    rows, ahead = problem.shortcut(values)
+    q = look_ahead(rows, problem.rewards, problem.discount, ahead)
+    at_most = np.empty(problem.pair_count)
     at_least = np.zeros(len(values))
     model = problem.pair_offsets, problem.rows, problem.rewards, problem.reward_errors
+    estimate = values, float(np.abs(values).max()), policy
     arrays = (
         *model,
         problem.discount,
         1 - problem.discount,
-        values,
-        policy,
+        *estimate,
         caution,
         q,
         at_most,
@@ -136,6 +140,7 @@ def _advantages(
     discount: float,
     leak: float,  # 1 - discount, which the compiler must not multiply out
     values: Floats,
+    largest: float,  # of the values' magnitudes
     policy: Indices,
     caution: float,
     q: Floats,
@@ -145,29 +150,32 @@ def _advantages(
     """Works on differences between values, whose rounding is far smaller than the values' own."""
     highest, lowest = -np.inf, np.inf
     for state in range(np.uint32(first), np.uint32(end)):
-        here = values[state]
+        here, held = values[state], policy[state]
+        foresee(rows, rewards, policy, state)
         for pair in range(pair_offsets[state], pair_offsets[state + 1]):
             begin, stop = rows.offsets[pair], rows.offsets[pair + 1]
-            mass = mean = climb = spread = 0.0
+            paid_error = reward_errors[pair] if len(reward_errors) else 0.0
+            crude_error = (stop - begin + 4.0) * EPSILON * (abs(rewards[pair]) + 2 * largest)
+            if q[held] - q[pair] > FAR_BEHIND * (crude_error + paid_error):
+                at_most[pair] = q[pair] - here + caution * (4 * crude_error + paid_error)
+                highest = max(highest, at_most[pair])
+                continue
+            mass = climb = spread = 0.0
             for t in range(begin, stop):
-                chance, there = rows.probabilities[t], values[rows.next_states[t]]
-                step = there - here
+                chance, step = rows.probabilities[t], values[rows.next_states[t]] - here
                 mass += chance
-                mean += chance * there
                 climb += chance * step
                 spread += chance * abs(step)
             decay = leak * here if begin < stop else here
             advantage = rewards[pair] - decay + discount * climb
             error = 3 * (abs(rewards[pair]) + abs(decay)) + (2.0 * (stop - begin) + 6) * spread
             error = EPSILON * error + 2 * abs(mass - 1.0) * spread
-            error += reward_errors[pair] if len(reward_errors) else 0.0
-            error *= caution
+            error = (error + paid_error) * caution
             if not error < np.inf:
                 advantage, error = 0.0, np.inf
-            q[pair] = rewards[pair] + discount * mean
             at_most[pair] = advantage + error
             highest = max(highest, advantage + error)
-            if pair == policy[state]:
+            if pair == held:
                 at_least[state] = advantage - error
                 lowest = min(lowest, advantage - error)
     return highest, lowest

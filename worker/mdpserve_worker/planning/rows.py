@@ -6,12 +6,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mdpserve.arrays import Floats, Indices
-from mdpserve_worker.jit import fast_kernel, inlined, kernel
+from mdpserve_worker.jit import fast_kernel, inlined, kernel, prefetch, unsigned
 from mdpserve_worker.planning.threads import in_parallel, shard
 
 Unsigned: TypeAlias = NDArray[np.uint32]
 """Indices that spare kernels the check for a negative one."""
 
+SHORT_ROW = 8
 BATCH_WORK = 4_000_000
 """About how many transitions a kernel may read between two looks at the monitor."""
 EPSILON = float(np.finfo(np.float64).eps)
@@ -29,10 +30,29 @@ class Rows(NamedTuple):
 @inlined
 def expected(rows: Rows, row: int, values: Floats) -> float:
     """The mean of `values` over the row's next states."""
-    total = 0.0
-    for t in range(rows.offsets[row], rows.offsets[row + 1]):
-        total += rows.probabilities[t] * values[rows.next_states[t]]
+    first, end, total = np.uint64(rows.offsets[row]), rows.offsets[row + 1], 0.0
+    if end - first <= SHORT_ROW:  # compiled as straight code, with no vector loop to set up
+        for i in range(SHORT_ROW):
+            t = first + np.uint64(i)
+            if t >= end:
+                break
+            total += rows.probabilities[t] * values[rows.next_states[t]]
+        return total
+    for u in range(first, end):
+        total += rows.probabilities[u] * values[rows.next_states[u]]
     return total
+
+
+@inlined
+def foresee(rows: Rows, rewards: Floats, policy: Indices, state: int) -> None:
+    """The processor cannot guess which rows a policy holds, so they are asked for ahead."""
+    if state + 16 < len(policy):
+        later, soon = max(policy[state + 16], 0), rows.offsets[unsigned(max(policy[state + 8], 0))]
+        prefetch(rows.offsets, later)
+        prefetch(rewards, later)
+        prefetch(rows.next_states, soon)
+        prefetch(rows.probabilities, soon)
+        prefetch(rows.probabilities, soon + 7)
 
 
 def look_ahead(rows: Rows, rewards: Floats, discount: float, values: Floats) -> Floats:

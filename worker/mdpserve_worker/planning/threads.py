@@ -2,11 +2,11 @@
 
 import os
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
-from functools import cache
-from itertools import pairwise
+from functools import cache, partial
+from queue import SimpleQueue
+from threading import Thread
 from typing import Any, TypeVar
 
 import numba
@@ -33,11 +33,20 @@ def one_thread() -> Iterator[None]:
 
 
 @cache
-def _pool() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(THREADS, thread_name_prefix="planning")
+def _errands() -> SimpleQueue[Callable[[], None]]:
+    """A bare queue, since an executor's futures cost as much as a small sweep."""
+    errands: SimpleQueue[Callable[[], None]] = SimpleQueue()
+
+    def serve() -> None:
+        while True:
+            errands.get()()
+
+    for _ in range(THREADS - 1):
+        Thread(target=serve, name="planning", daemon=True).start()
+    return errands
 
 
-os.register_at_fork(after_in_child=_pool.cache_clear)
+os.register_at_fork(after_in_child=_errands.cache_clear)
 
 
 def shard(offsets: NDArray[np.uint32]) -> Sequence[int]:
@@ -54,5 +63,20 @@ def in_parallel(kernel: Callable[..., Result], cuts: Sequence[int], *args: Any) 
     """Call `kernel(first, end, *args)` for each run between two cuts."""
     if len(cuts) == 2:
         return [kernel(*cuts, *args)]
-    others = [_pool().submit(kernel, *run, *args) for run in pairwise(cuts[1:])]
-    return [kernel(*cuts[:2], *args), *(other.result() for other in others)]
+    results: list[Any] = [None] * (len(cuts) - 1)
+    endings: SimpleQueue[Exception | None] = SimpleQueue()
+
+    def run(index: int) -> None:
+        try:
+            results[index] = kernel(cuts[index], cuts[index + 1], *args)
+            endings.put(None)
+        except Exception as error:
+            endings.put(error)
+
+    for index in range(1, len(results)):
+        _errands().put(partial(run, index))
+    run(0)
+    for error in [endings.get() for _ in results]:
+        if error is not None:
+            raise error
+    return results

@@ -5,6 +5,8 @@ import numpy as np
 from mdpserve.arrays import ModelArrays
 from mdpserve_worker.planning.evaluate import evaluate
 from mdpserve_worker.planning.linear.equations import SMALL
+from mdpserve_worker.planning.locality import nearness_order
+from mdpserve_worker.planning.problem import Problem
 from mdpserve_worker.planning.settings import Criterion, EvaluateSettings, SolveSettings
 from mdpserve_worker.planning.solve import solve
 from mdpserve_worker.policy import Policy
@@ -18,6 +20,7 @@ def warm() -> None:
         solve(short, SolveSettings(criterion=total, method=method))
     for criterion in (Criterion(discount=0.999), total, Criterion(average=True)):
         solve(long, SolveSettings(criterion=criterion))
+    nearness_order(Problem.of(short, total))
     states = np.arange(3, dtype=np.int32).repeat(2)
     coin_toss = Policy(states, short.pair_actions, np.full(6, 0.5))
     evaluate(short, [coin_toss], EvaluateSettings(criterion=total))

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from mdpserve.arrays import Flags, Floats, Indices, sums
 from mdpserve_worker.engine import Monitor
-from mdpserve_worker.jit import step_inlined, step_kernel
+from mdpserve_worker.jit import inlined, step_kernel
 from mdpserve_worker.learning import returns
 from mdpserve_worker.learning.action_values import (
     Q_LEARNING,
@@ -147,7 +147,7 @@ class TdReplay(Replay):
         return self._lesson(pairs, self._estimates.averaged, self._estimates.q, behaviour)
 
 
-@step_inlined
+@inlined
 def _count_row(tape: _Tape, trail: Trail, row: int) -> int:
     """Returns the next row."""
     trail.steps += 1

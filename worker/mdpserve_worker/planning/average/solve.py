@@ -51,8 +51,22 @@ def solve_average(problem: Problem, hint: Hint, progress: Progress) -> SolvedGai
         elif progress.method == "auto":
             progress.method = "policy_iteration"
             if problem.has_choices and not is_small(problem.state_count):
-                estimate = estimate._replace(policy=_rehearsed(problem, policy, progress))
-        start = Estimate(values, estimate.policy)
+                rehearsed = estimate._replace(policy=_rehearsed(problem, policy, progress))
+                first = _by_policy_iteration(problem, rehearsed, progress)
+                target = progress.target(largest(first.estimate.worth.gains))
+                if first.proof.error <= target or progress.stopped():
+                    return first
+                # A discount can lead to a policy whose gains differ by less than rounding shows.
+                second = _by_policy_iteration(problem, estimate, progress)
+                return min(first, second, key=lambda solved: solved.proof.error)
+    return _by_policy_iteration(problem, estimate, progress)
+
+
+def _by_policy_iteration(
+    problem: Problem, estimate: GainEstimate, progress: Progress
+) -> SolvedGains:
+    with suppress(Interrupted):
+        start = Estimate(estimate.potential, estimate.policy)
         for estimate in policy_iteration(problem, start, progress):  # noqa: B007
             progress.report(None)
             if progress.stopped():

@@ -29,6 +29,10 @@ CUTOFFS = (math.inf, 0.03, 3e-3, 1e-4, 1e-7, 0.0)
 """Ever finer factorisations. The first adds no terms, so it always fits; the last is exact."""
 ROOM = 1 << 25
 """Terms that each factor may hold, or as many as the chain has if that is more."""
+FACTORING_COST = 150
+"""Factorising a whole chain, and then BiCGStab, cost about as much as this many sweeps."""
+CALL_COST = 30_000
+"""Starting a sweep costs about as much as reading this many transitions."""
 REACH = 1e-12
 """The share of a residual that one correction can be trusted to get down to."""
 
@@ -68,7 +72,17 @@ class Equations:
         return values
 
     def _sweep(self, residual: Floats, goal: float) -> tuple[Floats, bool]:
-        return sweep(self.rows, self.discount, residual, goal, self._progress)
+        return sweep(self.rows, self.discount, residual, goal, self._sweep_budget, self._progress)
+
+    def _sweep_budget(self) -> float:
+        effort, size = self._progress.effort, len(self.rows.next_states)
+        if not effort.mixes_slowly:
+            effort.mixes_slowly, effort.core_share = True, len(self._split[1]) / self._count
+        return FACTORING_COST * effort.core_share * size / (size + CALL_COST)
+
+    @cached_property
+    def _split(self) -> tuple[Indices, Indices]:
+        return fringe.split(self.rows)
 
     @cached_property
     def _whole(self) -> "_Factorised":
@@ -76,7 +90,7 @@ class Equations:
 
     @cached_property
     def _parts(self) -> tuple[Indices, Indices, "_Factorised"]:
-        outer, inner = fringe.split(self.rows)
+        outer, inner = self._split
         inner = downstream_first(self.rows, inner)
         self._progress.effort.core_share = len(inner) / self._count
         places = np.empty(self._count, np.int32)

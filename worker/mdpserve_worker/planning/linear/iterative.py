@@ -1,6 +1,7 @@
 """Two iterations for a chain's equations. Each starts from zero and says if it met its goal."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
@@ -12,22 +13,38 @@ from mdpserve_worker.planning.rows import Rows, expected, look_ahead
 from mdpserve_worker.planning.threads import in_parallel, shard
 
 SLOW_SWEEP = 0.8
-"""Sweeps that leave more than this share of the residual lose to BiCGStab."""
+"""The share of the residual that a sweep leaves in a chain that mixes slowly."""
 PATIENCE = 40
 GOOD_PROGRESS = 0.1
 
 
 def is_slow(residuals: list[float]) -> bool:
-    """Whether sweeps that have left these residuals should give up."""
+    """Whether sweeps that have left these residuals show a chain that mixes slowly."""
     return len(residuals) > 4 and not residuals[-1] < residuals[-4] * SLOW_SWEEP**3
 
 
+def would_overrun(residuals: list[float], goal: float, budget: float) -> bool:
+    """Whether, at their present rate, they would need more sweeps than the budget."""
+    lately = len(residuals) // 2
+    rate = (residuals[-1] / residuals[-1 - lately]) ** (1 / lately)
+    budget *= 1 + math.log10(residuals[0] / goal) / 6  # each digit costs the other means too
+    return not (
+        rate < 1 and residuals[-1] * rate ** min(budget, 2 * budget - len(residuals)) <= goal
+    )
+
+
 def sweep(
-    rows: Rows, discount: float, rewards: Floats, goal: float, progress: Progress
+    rows: Rows,
+    discount: float,
+    rewards: Floats,
+    goal: float,
+    budget: Callable[[], float],
+    progress: Progress,
 ) -> tuple[Floats, bool]:
     """Jacobi sweeps, each followed by the common shift that makes the residuals sum to zero.
 
     The shift removes the slowest error, so a chain that mixes fast is solved at any discount.
+    If it mixes slowly, `budget` is asked how many sweeps are worth making.
     """
     moving = (rows.offsets[1:] != rows.offsets[:-1]).astype(np.float64)
     kept = discount * moving
@@ -44,7 +61,7 @@ def sweep(
         history.append(max(sizes))
         if history[-1] <= goal:
             return values, True
-        if is_slow(history):
+        if is_slow(history) and would_overrun(history, goal, budget()):
             return np.zeros(len(values)), False
         progress.check()
 

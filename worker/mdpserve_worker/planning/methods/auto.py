@@ -5,7 +5,7 @@ from collections.abc import Generator, Iterator
 from dataclasses import replace
 
 from mdpserve.arrays import Floats
-from mdpserve_worker.planning.bellman import Backup, Estimate, backup, best_pairs
+from mdpserve_worker.planning.bellman import Backup, Ceilings, Estimate, backup, best_pairs
 from mdpserve_worker.planning.gauss_seidel import sweep_both_ways
 from mdpserve_worker.planning.linear.equations import is_small
 from mdpserve_worker.planning.methods.policy_iteration import policy_iteration
@@ -17,6 +17,8 @@ SETTLED = 1e-3
 """A policy has nearly settled when a backup switches less than this share of the states."""
 MAX_SETBACKS = 5
 """After this many steps that got nowhere, exact policy iteration takes over."""
+SWEPT = 0.2
+"""The cost of an evaluation by sweeps, against one by factors."""
 REHEARSAL_DISCOUNT = 1 - 1e-4
 
 
@@ -39,7 +41,8 @@ def rehearse(
     stand_in = replace(problem, discount=discount)
     for values, step in _inexact_policy_iteration(stand_in, start, progress):
         yield Estimate(values, step.policy)
-        if step.switches <= settled * problem.state_count:
+        is_trifling = step.residual <= max(progress.wanted_residual, 1e-12 * largest(values))
+        if is_trifling or step.switches <= settled * problem.state_count:
             break
     return Estimate(values, step.policy)
 
@@ -48,27 +51,29 @@ def _inexact_policy_iteration(
     problem: Problem, start: Estimate, progress: Progress
 ) -> Iterator[tuple[Floats, Backup]]:
     """Yields values with their backup."""
-    values, policy, q = start.values, start.policy, problem.rewards.copy()
+    values, policy, ceilings = start.values, start.policy, Ceilings(problem)
     if values.any():
-        step = backup(problem, values, policy, q)
+        step = backup(problem, values, policy, ceilings=ceilings)
         step = step._replace(switches=max(step.switches, 1))  # the values are not yet the policy's
     else:  # the Q values are the rewards, so no row need be read
-        greedy = best_pairs(problem, q)
-        best = pick(q, greedy)
+        greedy = best_pairs(problem, problem.rewards)
+        best = pick(problem.rewards, greedy)
         step = Backup(best, greedy, largest(best), problem.state_count)
     setbacks, lowest, highest = 0, math.inf, -math.inf
+    earlier_switches = 0
     while setbacks < MAX_SETBACKS:
         yield values, step
         lowest = min(lowest, step.residual)
-        if not progress.effort.sweeps_suffice:
-            step = _spread_the_news(problem, step, progress)
+        if progress.effort.mixes_slowly and progress.effort.has_distances:
+            is_crawling = 0 < earlier_switches <= step.switches
+            earlier_switches = step.switches
+            step = _spread_the_news(problem, step, is_crawling, progress)
         # Aiming from the lowest residual yet keeps a poor evaluation from excusing a poorer one.
         goal = max(
             min(lowest, step.residual) * _accuracy(problem, step), progress.wanted_residual / 2
         )
-        earlier = values
         values, policy = policy_values(problem, step.policy, progress, step.values, goal)
-        step = backup(problem, values, policy, q, earlier)
+        step = backup(problem, values, policy, ceilings=ceilings)
         progress.iterations += 1
         total = float(values.sum())
         setbacks += step.residual >= lowest and total <= highest
@@ -82,13 +87,16 @@ def _accuracy(problem: Problem, step: Backup) -> float:
     return 0.002 if step.switches < SETTLED * problem.state_count else 0.03
 
 
-def _spread_the_news(problem: Problem, step: Backup, progress: Progress) -> Backup:
+def _spread_the_news(
+    problem: Problem, step: Backup, is_crawling: bool, progress: Progress
+) -> Backup:
     """When evaluations are dear, spend about as much again on sweeps that improve the policy."""
     states = problem.state_count
     rounds = int(60 * states / (problem.transition_count + 1) + 25 * states / problem.pair_count)
-    for _ in range(min(rounds, 1 + int(rounds * progress.effort.core_share))):
-        if step.switches < SETTLED * states:
+    dearness = progress.effort.core_share * (SWEPT if progress.effort.sweeps_suffice else 1)
+    for done in range(min(rounds, 1 + int(rounds * dearness))):
+        if step.switches < SETTLED * states and (done or not is_crawling):
             break
-        step = sweep_both_ways(problem, step.values, step.policy)
+        step = sweep_both_ways(problem, step.values, step.policy, progress.wanted_residual)
         progress.check()
     return step

@@ -8,7 +8,7 @@ import numpy as np
 
 from mdpserve.arrays import Floats, Indices
 from mdpserve_worker.engine import MAX_STEP_Q_ENTRIES, TaskError
-from mdpserve_worker.planning.bellman import NOISE, backup
+from mdpserve_worker.planning.bellman import NOISE, Ceilings, backup
 from mdpserve_worker.planning.problem import Problem
 from mdpserve_worker.planning.progress import Progress, largest
 from mdpserve_worker.planning.proof import ROUND_UP
@@ -45,15 +45,13 @@ def backward_induction(
     greedy = np.empty((horizon, problem.state_count), np.int32)
     q = np.empty((horizon if keeps_q else 1, problem.pair_count))
     values[horizon], policy = final_values, problem.first_policy()
+    ceilings = None if keeps_q else Ceilings(problem)
     rounding = lru_cache(2)(_Rounding)
     size, error, worst = largest(final_values), 0.0, 0.0
 
     for step in reversed(range(horizon)):
         table, later, later_size = q[step if keeps_q else 0], values[step + 1], size
-        may_skip = not keeps_q and 0 < step < horizon - 1
-        now, policy, _, _ = backup(
-            problem, later, policy, table, values[step + 2] if may_skip else None
-        )
+        now, policy, _, _ = backup(problem, later, policy, table, ceilings if step else None)
         moves = problem if chain_at is None else chain_at(step)
         if moves is not problem:
             now = look_ahead(moves.rows, moves.rewards, moves.discount, later)
