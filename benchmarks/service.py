@@ -1,6 +1,7 @@
 """What the service adds: small calls, large models and start-up, through each interface."""
 
 import argparse
+import os
 import subprocess
 import sys
 import tempfile
@@ -9,6 +10,7 @@ import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -18,15 +20,12 @@ import psutil
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 import mdpserve as ms
-from benchmarks.workloads import Workload, garnet, maze
+from benchmarks.ours import as_model
+from benchmarks.workloads import dense, garnet, maze
 from mdpserve.v1 import service_pb2 as api
 from mdpserve.v1.service_pb2_grpc import MdpServiceStub
 
 CLI = Path(sys.executable).parent / "mdpserve"
-
-
-def as_model(built: Workload) -> ms.Model:
-    return ms.Model.from_pairs(built.state, built.action, built.transitions, built.reward)
 
 
 def seconds(call: Callable[[], object], repeats: int = 1) -> list[float]:
@@ -135,14 +134,14 @@ def transfer(client: ms.Client) -> None:
 
 
 @contextmanager
-def peak_memory() -> Iterator[dict[str, int]]:
-    """The largest resident size of each kind of process below this one."""
+def peak_memory(others: set[psutil.Process]) -> Iterator[dict[str, int]]:
+    """The largest resident size of each kind of process below this one, but for `others`."""
     peaks: dict[str, int] = {}
     stop = threading.Event()
 
     def watch() -> None:
         while not stop.wait(0.05):
-            for process in psutil.Process().children(recursive=True):
+            for process in set(psutil.Process().children(recursive=True)) - others:
                 with suppress(psutil.Error):
                     command = " ".join(process.cmdline())
                     kind = next((k for k in ("worker", "server") if f"_{k}" in command), "Redis")
@@ -161,7 +160,8 @@ def scaling(_: ms.Client) -> None:
     for scale in 0.1, 1, 10:
         built = garnet(scale)
         model = as_model(built)
-        with ms.local() as client, peak_memory() as peaks:
+        others = set(psutil.Process().children(recursive=True))
+        with ms.local() as client, peak_memory(others) as peaks:
             began = time.perf_counter()
             solution = client.solve(model, discount=0.99)
             whole = time.perf_counter() - began
@@ -179,6 +179,54 @@ def scaling(_: ms.Client) -> None:
         rows.append((f"{count:,}", f"{model.nbytes / 1e6:,.0f} MB", *timings, *sizes))
     head = "Transitions", "Model", "Whole call", "Computing", "Sweep, per transition"
     table((*head, "Server", "Worker", "Redis"), *rows)
+
+
+def logs(client: ms.Client) -> None:
+    """Ten million rows, already stored, from random play on garnet."""
+    rows = []
+    for states in 100, 2000, 100_000:
+        play: Any = {"episodes": 10**5, "max_episode_steps": 100, "seed": 1, "record": True}
+        model = as_model(garnet(states / 200_000))
+        log = client.simulate(model, "uniform", discount=0.95, **play).experience
+        stored = client.upload(log)
+        calls = (
+            partial(client.learn, stored, method=method, discount=0.95, cache=False)
+            for method in ("fitted_model", "q_learning", "td", "direct_estimation")
+        )
+        rows.append((f"{states:,}", *(f"{np.median(seconds(call, 3)):.1f} s" for call in calls)))
+        client.delete(stored)
+    table(("States", "Fitted model", "Q-learning", "TD", "Direct estimation"), *rows)
+
+
+def long_jobs(client: ms.Client) -> None:
+    """Q-learning for 20 s, and then a cancel."""
+    rows = []
+    for states in 100, 100_000:
+        model = as_model(garnet(states / 200_000))
+        job = client.submit(ms.Learn(model, method="q_learning", steps=10**15, discount=0.99))
+        next(status for status in job.watch() if status.seconds > 20)
+        began = time.perf_counter()
+        job.cancel()
+        ended = max(time.perf_counter() for _ in job.watch())
+        report = job.result().learning
+        share = f"{report.checkpoint_seconds / report.seconds:.1%}"
+        rows.append((f"{states:,}", share, f"{ended - began:.2f} s"))
+    table(("States", "Checkpoints and progress", "Cancel to end"), *rows)
+
+
+def bandwidth(client: ms.Client) -> None:
+    """A sweep of value iteration, beside summing a large array on every core."""
+    pieces = np.array_split(np.ones(1 << 27), os.cpu_count() or 1)
+    with ThreadPoolExecutor() as pool:
+        peak = 2**30 / min(seconds(lambda: list(pool.map(np.max, pieces)), 10))
+    rows = [("a plain read", f"{peak / 1e9:.0f} GB/s", "")]
+    for build in dense, garnet:
+        model = as_model(build())
+        options: Any = {"method": "value_iteration", "max_iterations": 100, "cache": False}
+        taken = min(client.solve(model, discount=0.99, **options).compute_seconds for _ in range(3))
+        rate = 100 * model.nbytes / taken
+        rows.append((build.__name__, f"{rate / 1e9:.0f} GB/s", f"{rate / peak:.0%}"))
+    table(("Reading", "Rate", "Share"), *rows)
 
 
 def command_line(client: ms.Client) -> None:
@@ -200,7 +248,10 @@ def command_line(client: ms.Client) -> None:
     table(("`mdpserve solve`", "Time"), *rows)
 
 
-PARTS = {part.__name__: part for part in (small_calls, features, transfer, command_line, scaling)}
+PARTS = {
+    part.__name__: part
+    for part in (small_calls, features, transfer, logs, long_jobs, bandwidth, command_line, scaling)
+}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

@@ -40,6 +40,7 @@ class LearningReport:
     steps: int
     episodes: int
     seconds: float
+    checkpoint_seconds: float
     curve: list[CurvePoint] = field(repr=False)
     learned_model_id: str
     truth: TrueWorth | None

@@ -289,6 +289,7 @@ class LearningReport(google.protobuf.message.Message):
     STEPS_FIELD_NUMBER: builtins.int
     EPISODES_FIELD_NUMBER: builtins.int
     SECONDS_FIELD_NUMBER: builtins.int
+    CHECKPOINT_SECONDS_FIELD_NUMBER: builtins.int
     CURVE_FIELD_NUMBER: builtins.int
     LEARNED_MODEL_ID_FIELD_NUMBER: builtins.int
     TRUTH_FIELD_NUMBER: builtins.int
@@ -303,6 +304,8 @@ class LearningReport(google.protobuf.message.Message):
     episodes: builtins.int
     seconds: builtins.float
     """Spent on the steps and their checkpoints."""
+    checkpoint_seconds: builtins.float
+    """The part of that which went to checkpoints and to reporting progress."""
     learned_model_id: builtins.str
     """The model that was fitted, if any. It lasts as long as the solution."""
     unknown_value: builtins.float
@@ -333,6 +336,7 @@ class LearningReport(google.protobuf.message.Message):
         steps: builtins.int = ...,
         episodes: builtins.int = ...,
         seconds: builtins.float = ...,
+        checkpoint_seconds: builtins.float = ...,
         curve: collections.abc.Iterable[Global___CurvePoint] | None = ...,
         learned_model_id: builtins.str = ...,
         truth: Global___TrueWorth | None = ...,
@@ -344,7 +348,7 @@ class LearningReport(google.protobuf.message.Message):
         rare_pairs: builtins.int = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_unknown_value", b"_unknown_value", "gain", b"gain", "truth", b"truth", "unknown_value", b"unknown_value"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_unknown_value", b"_unknown_value", "curve", b"curve", "episodes", b"episodes", "gain", b"gain", "learned_model_id", b"learned_model_id", "min_visits", b"min_visits", "rare_pairs", b"rare_pairs", "seconds", b"seconds", "steps", b"steps", "truth", b"truth", "unknown_value", b"unknown_value", "unseen_pairs", b"unseen_pairs", "unseen_states", b"unseen_states"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_unknown_value", b"_unknown_value", "checkpoint_seconds", b"checkpoint_seconds", "curve", b"curve", "episodes", b"episodes", "gain", b"gain", "learned_model_id", b"learned_model_id", "min_visits", b"min_visits", "rare_pairs", b"rare_pairs", "seconds", b"seconds", "steps", b"steps", "truth", b"truth", "unknown_value", b"unknown_value", "unseen_pairs", b"unseen_pairs", "unseen_states", b"unseen_states"]) -> None: ...
     def WhichOneof(self, oneof_group: typing.Literal["_unknown_value", b"_unknown_value"]) -> typing.Literal["unknown_value"] | None: ...
 
 Global___LearningReport: typing_extensions.TypeAlias = LearningReport

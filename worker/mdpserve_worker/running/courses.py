@@ -102,6 +102,7 @@ def take_course(
         report = outcome.summary.learning
         report.steps, report.episodes = course.steps, course.episodes
         report.seconds = sitting.stepping_seconds
+        report.checkpoint_seconds = sitting.checkpoint_seconds
         report.curve.extend(progress().curve)
         if not course.points or course.points[-1].steps < course.steps:
             is_passive = learner.utilities() is not None

@@ -32,7 +32,7 @@ class Sitting:
         self, attempt: Attempt, library: Library, save: Callable[[Attempt, Outcome], None]
     ) -> None:
         self.attempt, self.library, self._save = attempt, library, save
-        self.stepping_seconds = 0.0
+        self.stepping_seconds = self.checkpoint_seconds = 0.0
         self.was_cut = False
         """Some planning was cut off, so the same task might give more another time."""
         self._time_limit = self._cancelled_at = self._planning_ends = float("inf")
@@ -54,7 +54,7 @@ class Sitting:
                 log.warning("starting again", extra={"job_id": self.attempt.lease.job_id})
             return False
         run.restore(saved)
-        seconds, self.stepping_seconds = saved["seconds"].tolist()
+        seconds, self.stepping_seconds, self.checkpoint_seconds = saved["seconds"].tolist()
         self.attempt.start_clock(None, already=seconds + self.attempt.seconds)
         return True
 
@@ -87,11 +87,14 @@ class Sitting:
                     return None
                 cost = time.perf_counter() - began - spent
                 saving_due = spent + max(_CHECKPOINT_SECONDS, cost / _CHECKPOINT_SHARE)
+            self.checkpoint_seconds += time.perf_counter() - began - spent
             run.advance(self)
 
     def checkpoint(self, run: Run[Any], outcome: Outcome) -> None:
         if self.attempt.order != "lost":
-            seconds = np.array([self.attempt.seconds, self.stepping_seconds])
+            seconds = np.array(
+                [self.attempt.seconds, self.stepping_seconds, self.checkpoint_seconds]
+            )
             stamp = {"engine": np.array(engine_version()), "seconds": seconds}
             outcome.private["run"] = run.state() | stamp
             self._save(self.attempt, outcome)
