@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mdpserve.arrays import NOT_LOGGED, Flags, Floats, Indices, owners, sums
-from mdpserve_worker.jit import inlined, kernel
+from mdpserve_worker.jit import inlined, kernel, prefetch
 from mdpserve_worker.learning.chance import random_bits
 
 Keys = NDArray[np.uint64]
@@ -127,7 +127,11 @@ def _number(keys: Keys, numbers: Indices, distinct: Keys) -> int:
             bits += 2
             table = np.full(1 << bits, -1, np.int32)
             for known in range(count):
+                prefetch(table, _home(distinct[min(known + 16, count - 1)], bits))
                 table[_slot(distinct[known], bits, table, distinct)] = known
+        if i + 24 < len(keys):
+            prefetch(table, _home(keys[i + 24], bits))
+            prefetch(distinct, table[_home(keys[i + 8], bits)])
         slot = _slot(key, bits, table, distinct)
         if table[slot] < 0:
             table[slot], distinct[count] = count, key
@@ -137,8 +141,13 @@ def _number(keys: Keys, numbers: Indices, distinct: Keys) -> int:
 
 
 @inlined
+def _home(key: np.uint64, bits: int) -> np.uint64:
+    return random_bits(key, 0, 0) >> np.uint64(64 - bits)
+
+
+@inlined
 def _slot(key: np.uint64, bits: int, table: Indices, distinct: Keys) -> np.uint64:
-    slot = random_bits(key, 0, 0) >> np.uint64(64 - bits)
+    slot = _home(key, bits)
     while table[slot] >= 0 and distinct[table[slot]] != key:
         slot = (slot + np.uint64(1)) & np.uint64(len(table) - 1)
     return slot

@@ -82,9 +82,10 @@ class CountedLog:
     def tally_of(self, rows: Flags, *, with_earlier: bool) -> Tally:
         seen, size = self._sightings, len(self.tally.counts)
         kept = np.append(rows, np.full(len(seen.counts) - len(rows), with_earlier))
+        outcomes = self._outcomes[kept].astype(np.intp)
         return self.tally.recounted(
-            sums(self._outcomes, kept * seen.counts, size),
-            sums(self._outcomes, kept * seen.reward_sums, size),
+            sums(outcomes, seen.counts[kept], size),
+            sums(outcomes, seen.reward_sums[kept], size),
         )
 
     def answer(
