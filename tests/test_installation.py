@@ -52,7 +52,8 @@ def test_the_base_wheel_solves_against_a_server(tmp_path, server_address):
 
 @pytest.mark.skipif(not (ROOT / ".git").exists(), reason="needs a git checkout")
 def test_an_installation_from_git_runs_the_whole_stack(tmp_path):
-    python = installed(tmp_path, "--no-deps", f"mdpserve[service] @ git+file://{ROOT}")
+    url = f"git+file://localhost{ROOT}"  # pip before 24.1 refuses one with no host
+    python = installed(tmp_path, "--no-deps", f"mdpserve[service] @ {url}")
     # Borrow this environment's libraries, to save minutes. Its own .pth files are not followed.
     own = Path(run(python, "-c", "import sysconfig; print(sysconfig.get_path('purelib'))").strip())
     (own / "borrowed.pth").write_text(sysconfig.get_path("purelib"))

@@ -1,6 +1,7 @@
 """Real processes, real signals: no accepted job is lost, and each has one result."""
 
 import signal
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import grpc
@@ -10,7 +11,7 @@ import pytest
 import mdpserve as ms
 from mdpserve.v1 import service_pb2 as api
 from mdpserve.v1.job_pb2 import Task
-from tests.deployment import deployed, eventually, is_serving, stub
+from tests.deployment import deployed, eventually, is_gone, is_serving, stub
 from tests.models import endless_learning, endless_plan, machine, steady_learning, unseen
 
 
@@ -88,6 +89,24 @@ def test_waiting_calls_carry_on_through_the_death_of_redis_and_of_the_server(clu
     assert client.published("survivor").action("only") == "stay"
     assert client.download(ms.StoredModel(stored.id)) == stored.content
     assert client.solve(machine(), discount=0.9, cache=False).converged
+
+
+def test_a_worker_whose_children_died_together_still_outlives_its_redis(cluster):
+    worker, task = cluster.worker, ms.Solve(machine(), discount=0.9, cache=False)
+    assert cluster.sdk.run(task).converged
+    time.sleep(0.5)  # until Celery knows that it is idle
+    killed = worker.children()
+    worker.signal_all(signal.SIGSTOP)  # so that it learns of both deaths at once
+    for child in killed:
+        child.kill()
+    eventually(lambda: all(map(is_gone, killed)))
+    worker.signal_all(signal.SIGCONT)
+    eventually(lambda: len(set(worker.children()) - set(killed)) == len(killed))
+    assert cluster.sdk.run(task, timeout=60).converged
+
+    cluster.redis_process.restart()
+    assert cluster.sdk.run(task, timeout=30).converged
+    assert worker.popen.poll() is None
 
 
 def test_a_job_that_keeps_killing_its_worker_fails_with_the_reason(cluster):

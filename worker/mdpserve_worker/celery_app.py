@@ -7,11 +7,14 @@ Its own promises of delivery are not used. With late acknowledgement it ran long
 import gc
 import os
 import ssl
+import sys
 import warnings
 from typing import Any
 from urllib.parse import urlsplit
 
 from celery import Celery, signals
+from celery.concurrency.asynpool import AsynPool
+from celery.concurrency.prefork import TaskPool
 from celery.exceptions import CPendingDeprecationWarning
 from celery.worker.consumer import Consumer
 from celery.worker.state import maybe_shutdown
@@ -32,6 +35,21 @@ class PromptConsumer(Consumer):  # type: ignore[misc]
         )
 
 
+class RewatchingPool(AsynPool):  # type: ignore[misc]
+    """When two children die together, Celery can stop watching a living replacement.
+
+    It marks that with a None, on which the whole worker would crash at the next reconnection.
+    """
+
+    def _untrack_child_process(self, proc: Any, hub: Any) -> None:
+        super()._untrack_child_process(proc, hub)
+        vars(proc).pop("_sentinel_poll", None)
+
+
+class Prefork(TaskPool):  # type: ignore[misc]
+    Pool = RewatchingPool
+
+
 def _broker(url: str) -> dict[str, Any]:
     """The same Redis, as kombu spells it."""
     parts, options = urlsplit(url), parse_url(url)  # type: ignore[no-untyped-call]
@@ -45,12 +63,15 @@ def _broker(url: str) -> dict[str, Any]:
     return broker
 
 
+def _ignore_deprecations(**_: Any) -> None:
+    warnings.filterwarnings("ignore", category=CPendingDeprecationWarning)
+
+
 def run(redis_url: str, slot: Slot, processes: int) -> None:
     """Each process of the pool gets its own copy of `slot`, by fork."""
     for name in [name for name in os.environ if name.startswith("CELERY_")]:
         del os.environ[name]  # another application's settings would override ours
     warnings.filterwarnings("ignore", "You're running the worker with superuser")
-    warnings.filterwarnings("ignore", category=CPendingDeprecationWarning)
     app = Celery("mdpserve", fixups=[])
     app.conf.update(
         **_broker(redis_url),
@@ -82,13 +103,16 @@ def run(redis_url: str, slot: Slot, processes: int) -> None:
     signals.setup_logging.connect(lambda **_: None, weak=False)  # keep ours
     signals.worker_process_init.connect(lambda **_: slot.open(), weak=False)
     signals.worker_shutting_down.connect(lambda **_: slot.drain_all(), weak=False)
+    signals.worker_ready.connect(_ignore_deprecations, weak=False)  # Celery's start turns them on
     gc.freeze()  # the collector would copy the parent's pages, and pause jobs to look through them
-    app.Worker(
-        pool="prefork",
+    worker = app.Worker(
+        pool=Prefork,
         concurrency=processes,
         quiet=True,
         redirect_stdouts=False,
         without_gossip=True,
         without_heartbeat=True,
         without_mingle=True,
-    ).start()
+    )
+    worker.start()
+    sys.exit(worker.exitcode)
