@@ -27,7 +27,7 @@ lint: .venv/.lint check-stubs
 chaos: .venv/.test  ## 500 jobs through 30 kills; ARGS="--seed 2" for another run
 	$(BIN)/python -m tests.stress.chaos $(ARGS)
 
-load: .venv/.test  ## 200 clients for a minute
+load: .venv/.test  ## 200 clients, until memory has been level for over a minute
 	$(BIN)/python -m tests.stress.load $(ARGS)
 
 bench: .venv/.service .tools/peers/.installed

@@ -78,7 +78,8 @@ async def run(server, clients, seconds):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    for name, default in ("clients", 200), ("seconds", 60):
+    # A blocking call's job is kept for a minute, so memory can be level only after that.
+    for name, default in ("clients", 200), ("seconds", 150):
         parser.add_argument(f"--{name}", type=int, default=default)
     with tempfile.TemporaryDirectory() as folder, deployed(Path(folder)) as deployment:
         # A small cache, so that it is full, and its budget at work, for most of the run.

@@ -14,7 +14,7 @@ log = logging.getLogger(__name__)
 def warm_kernels() -> None:
     compiled = cache_folder() / f"compiled-{engine_version()}"
     if not compiled.exists():
-        log.warning("compiling the kernels, which takes a minute or so the first time")
+        log.warning("compiling the kernels, which is slow but happens only once")
         beside = multiprocessing.get_context("fork").Process(target=learning.warm, daemon=True)
         beside.start()
         planning.warm()
