@@ -4,7 +4,6 @@ package main
 //go:generate ./generate.sh
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"log"
@@ -19,7 +18,10 @@ import (
 )
 
 func main() {
-	server := cmp.Or(os.Getenv("MDPSERVE_SERVER"), "localhost:50051")
+	server := os.Getenv("MDPSERVE_SERVER")
+	if server == "" {
+		server = "localhost:50051"
+	}
 	connection := must(grpc.Dial(server, grpc.WithInsecure())) // or NewClient, from grpc-go 1.63
 	defer connection.Close()
 	client := pb.NewMdpServiceClient(connection)
@@ -61,7 +63,11 @@ func main() {
 	queries := []*pb.PolicyQuery{{Name: name, States: []string{"good", "worn"}}}
 	served := must(client.QueryPolicies(ctx, &pb.QueryPoliciesRequest{Queries: queries}))
 	for _, answer := range served.Policies[0].Answers {
-		fmt.Printf("served: %s -> %s\n", answer.State, cmp.Or(answer.GetAction(), answer.Kind.String()))
+		action := answer.GetAction()
+		if answer.Kind != pb.AnswerKind_ANSWER_KIND_ACTION {
+			action = answer.Kind.String()
+		}
+		fmt.Printf("served: %s -> %s\n", answer.State, action)
 	}
 }
 

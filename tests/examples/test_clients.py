@@ -75,8 +75,13 @@ def test_node(examples):
 def test_go(examples, tmp_path):
     """Built on Debian's packaged libraries, so that it needs no module proxy."""
     need("go", "protoc", "protoc-gen-go", "protoc-gen-go-grpc", in_ci=False)
-    if not (DEBIAN_GO_LIBRARIES / "src/google.golang.org/grpc").is_dir():
-        pytest.skip("Debian's golang-google-grpc-dev is not installed")
+    needed = {
+        "golang-google-grpc-dev": "google.golang.org/grpc",
+        "golang-github-golang-protobuf-1-5-dev": "github.com/golang/protobuf/proto/registry.go",
+    }
+    for package, path in needed.items():
+        if not (DEBIAN_GO_LIBRARIES / "src" / path).exists():
+            pytest.skip(f"Debian's {package} is not installed")
     folder = examples / "go"
     run(folder / "generate.sh")
     shutil.copytree(folder / "mdpservev1", tmp_path / "src/example.com/mdpclient/mdpservev1")

@@ -42,13 +42,16 @@ class InputTable:
         """A mapping from states, or a list of those if there is a `step` column."""
         with self._named():
             self._header.require("action")
+            actions = self._keys("action")
             if "probability" in self._cells:
                 chances = self._numbers("probability")
+                acts = np.array([action is not None for action in actions])
+                self._cells["probability"].refuse_empty(np.isnan(chances) & acts)
             else:
                 chosen = read_flags(self._cells, "chosen") | ("chosen" not in self._cells)
                 chances = chosen.astype(float).tolist()
             steps: dict[float, dict[Key, dict[Key, float]]] = {}
-            rows = zip(self._steps(), *map(self._keys, ("state", "action")), chances, strict=True)
+            rows = zip(self._steps(), self._keys("state"), actions, chances, strict=True)
             for row, (step, state, action, chance) in enumerate(rows):
                 if action is None or chance == 0:
                     continue
