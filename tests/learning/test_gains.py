@@ -50,3 +50,18 @@ def test_evaluating_reports_a_gain_unless_the_policy_came_from_that_log(client):
     gain = client.evaluate(other, learned, discount=0.8).learning.gain
     assert (gain.low, gain.high) == pytest.approx((0.9, 1.1), abs=0.15)
     assert gain.episodes == 3000
+    solved_again = client.solve(learned.learned_model, discount=0.8)
+    assert client.evaluate(log, solved_again, discount=0.8).learning.gain is None
+
+
+@pytest.mark.parametrize(("rows", "share", "rate"), [(10_000, 0.02, 0.01), (400, 0.05, 0.1)])
+def test_an_uncommon_action_that_met_no_rare_payoff_is_not_certain(client, rows, share, rate):
+    def offers(seed):
+        draws, state = np.random.default_rng(seed).random((2, rows)), np.zeros(rows, int)
+        actions, rewards = (draws[0] < share).astype(int), (draws[1] < rate).astype(float)
+        return ms.Experience.from_arrays(
+            state, actions, rewards, None, state == 0, episode=np.arange(rows)
+        )
+
+    results = client.map(ms.Learn(offers(seed), discount=0.9) for seed in range(200))
+    assert np.mean([r.learning.gain.low <= 0 <= r.learning.gain.high for r in results]) >= 0.92

@@ -165,3 +165,39 @@ def test_evaluating_is_pessimistic_about_an_unseen_action(client):
 def test_what_a_log_cannot_serve_is_refused_by_name(client, call, options, words):
     with pytest.raises(ms.InvalidInput, match=words):
         getattr(client, call)(log_of([("a", "x", 1, "a", False)]), discount=0.9, **options)
+
+
+@pytest.mark.parametrize("method", CHOOSERS)
+@pytest.mark.parametrize(
+    ("episodes", "action", "utility"),
+    [
+        ([[*[("a", "wait", -1, "a", False)] * 20, ("a", "exit", -1, "end", True)]], "exit", -1),
+        ([[("a", "x", 1, "a", False), ("a", "exit", 0, "end", True)]] * 50, "x", 50),
+        ([[("a", "wait", 0, "a", False), ("a", "exit", -1, "end", True)]] * 9, "wait", 0),
+        (
+            [[("a", "wait", 0, "a", False), ("a", "exit", n % 2, "end", True)] for n in range(20)],
+            "exit",
+            0.5,
+        ),
+    ],
+    ids=["rare exit", "endless gain", "free wait", "paying exit"],
+)
+def test_at_discount_one_the_choosers_agree_on_loops(client, method, episodes, action, utility):
+    learned = client.learn(log_of(*episodes), method=method, discount=1)
+    assert (learned.action("a"), learned.utility("a")) == (action, pytest.approx(utility, rel=0.03))
+
+
+def test_waiting_for_nothing_is_worth_the_same_to_learning_and_to_judging(client):
+    log = log_of(*[[("a", "wait", 0, "a", False), ("a", "pay", -1, "end", True)]] * 50)
+    assert client.evaluate(log, {"a": "wait"}, discount=1).utility("a") == 0
+    assert client.learn(log, discount=1).learning.gain.estimate == pytest.approx(1)
+
+
+@pytest.mark.parametrize("method", ["q_learning", "td"])
+def test_replaying_a_new_log_keeps_the_earlier_one(client, method):
+    early, late = (log_of(*[[("a", "x", reward, "end", True)]] * 50) for reward in (1, 0))
+    first = client.learn(early, method=method, discount=0.9)
+    both = client.learn(late, method=method, discount=0.9, warm_start=first)
+    assert both.utility("a") == pytest.approx(0.5, abs=0.01)
+    again = client.learn(late, method=method, discount=0.9, warm_start=both)
+    assert again.utility("a") == pytest.approx(0.5, abs=0.01)

@@ -224,3 +224,45 @@ def test_a_long_job_streams_its_curve_can_be_read_and_keeps_what_it_learned(clie
 def test_what_cannot_be_used_is_refused_by_name(client, options, words):
     with pytest.raises(ms.InvalidInput, match=words):
         client.learn(machine(), discount=0.9, **options)
+
+
+def gambler_who_may_wait(goal):
+    stakes = [(s, stake) for s in range(1, goal) for stake in range(min(s, goal - s) + 1)]
+    wins = [(s, stake, s + stake, 0.4, float(s + stake == goal)) for s, stake in stakes]
+    return ms.Model.from_transitions(wins + [(s, stake, s - stake, 0.6, 0) for s, stake in stakes])
+
+
+@pytest.mark.parametrize("method", ["q_learning", "sarsa", "expected_sarsa", "double_q_learning"])
+@pytest.mark.parametrize("goal", [4, 30])
+def test_at_discount_one_a_free_loop_does_not_keep_a_lucky_estimate(client, method, goal):
+    model = gambler_who_may_wait(goal)
+    learned = client.learn(model, method=method, discount=1, seed=1)
+    assert learned.utilities == pytest.approx(client.solve(model, discount=1).utilities, abs=0.03)
+    assert share_lost(client, model, learned, discount=1) <= 0.01
+
+
+@pytest.mark.parametrize("method", PASSIVE)
+@pytest.mark.parametrize("change", ["policy", "discount", "model"])
+def test_a_warm_start_on_another_question_does_not_blend_the_answers(client, method, change):
+    def loop(staying):
+        return ms.Model.from_transitions(
+            [
+                ("a", "x", "a", staying, 1),
+                ("a", "x", "end", 1 - staying, 1),
+                ("a", "y", "end", 1, 2),
+            ]
+        )
+
+    def learn(model, **terms):
+        return client.learn(model, method=method, steps=3e5, seed=1, **terms)
+
+    wanted = {"model": loop(0.8), "policy": {"a": "x"}, "discount": 1}
+    other = {"model": loop(0.1), "policy": {"a": "y"}, "discount": 0.5}
+    first = learn(**wanted | {change: other[change]})
+    assert learn(**wanted, warm_start=first).utility("a") == pytest.approx(5, rel=0.03)
+
+
+@pytest.mark.parametrize("method", GRADIENT)
+def test_a_policy_learner_gives_probabilities_even_when_certain(client, method):
+    loop = ms.Model.from_transitions([("a", "stay", "a", 1, 1)])
+    assert client.learn(loop, method=method, discount=0.5, steps=9).action_probabilities == [1]

@@ -29,6 +29,8 @@ def test_average_reward(client):
     best = client.solve(machine(), average=True)
     report = client.simulate(machine(), best, average=True, seed=1).simulation
     assert report.mean_return == pytest.approx(best.gain("good"), rel=0.01)
+    once = ms.Model.from_transitions([("a", "go", "end", 1, 5)])
+    assert client.simulate(once, "uniform", average=True).simulation.mean_return == 0
 
 
 def test_episodes_that_are_cut_off_are_counted(client):

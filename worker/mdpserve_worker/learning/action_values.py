@@ -3,9 +3,10 @@
 import math
 from typing import Any, NamedTuple
 
+import numpy as np
 from numpy.typing import NDArray
 
-from mdpserve.arrays import Floats
+from mdpserve.arrays import Flags, Floats
 from mdpserve_worker.jit import inlined, prefetch, step_kernel, unsigned
 from mdpserve_worker.learning.chance import (
     ACTION,
@@ -23,6 +24,7 @@ from mdpserve_worker.learning.exploration import (
     expected_choice,
     highest,
     rank,
+    ranked,
     update_novelty,
 )
 from mdpserve_worker.learning.trail import (
@@ -36,6 +38,7 @@ from mdpserve_worker.learning.trail import (
     step_size,
 )
 from mdpserve_worker.learning.world import World, first_state, foresee_step, take_step
+from mdpserve_worker.planning.rows import Unsigned
 
 UPDATES = ("q_learning", "sarsa", "expected_sarsa", "double_q_learning", "active_adp")
 Q_LEARNING, SARSA, EXPECTED_SARSA, DOUBLE_Q, NO_UPDATE = range(5)
@@ -46,9 +49,31 @@ class Table(NamedTuple):
     averaged: Floats  # [P] the answer
     visits: Floats  # [P]
     halves: Floats  # [2, P] double Q-learning's two tables, of which q is the mean; or [2, 0]
+    is_free: Flags  # [P] the pair was seen to stay in a loop that pays nothing
 
     def state(self) -> dict[str, NDArray[Any]]:
         return self._asdict() | {"q": self.q.scores, "best": self.q.best}
+
+
+def new_table(offsets: Unsigned, q: Floats, visits: Floats, rules: Rules) -> Table:
+    halves = np.tile(q, (2, 1)) if rules.update == DOUBLE_Q else np.empty((2, 0))
+    table = Table(ranked(offsets, q), q.copy(), visits, halves, np.zeros(len(q), np.bool_))
+    rank_all(table.q)
+    return table
+
+
+def minds_free_loops(rules: Rules) -> bool:
+    """A caller's own schedule gets the textbook's rule and nothing more."""
+    return rules.discount == 1 and rules.step_size == UNSET and rules.update != NO_UPDATE
+
+
+def settle(table: Table, pairs: NDArray[Any], worth: Floats) -> None:
+    """These pairs, and no others, are inside free loops, and worth this."""
+    table.is_free[:], table.is_free[pairs] = False, True
+    table.q.scores[pairs] = table.averaged[pairs] = worth
+    if table.halves.size:
+        table.halves[:, pairs] = worth
+    rank_all(table.q)
 
 
 @step_kernel
@@ -144,18 +169,19 @@ def learn_step(
     count = table.visits[pair] = table.visits[pair] + 1
     if rules.update == NO_UPDATE:
         return
+    size = step_size(rules, trail, (count + 1) / 2 if rules.update == DOUBLE_Q else count)
     if rules.discount == 1 and rules.step_size == UNSET and reward == 0 and not is_over:
-        # Free moves would pass the luckiest estimate around for ever, and more actions make it
-        # luckier. This toll wears it down, and vanishes in the limit.
+        size = 1.0 if table.is_free[pair] else size  # all of a loop's states are worth the same
+        # Free moves pass the luckiest estimate around, and more actions make it luckier.
+        # This toll wears it down, and vanishes in the limit.
         actions = float(table.q.pair_offsets[state + 1] - table.q.pair_offsets[state])
         later -= max(later, 0.0) * min(actions * (actions - 1) / 200, 1.0) / math.sqrt(count)
     target, q = reward + rules.discount * later, table.q.scores
     if rules.update == DOUBLE_Q:
-        size = step_size(rules, trail, (count + 1) / 2)
         table.halves[half, pair] += size * (target - table.halves[half, pair])
         q[pair] = (table.halves[0, pair] + table.halves[1, pair]) / 2
     else:
-        q[pair] += step_size(rules, trail, count) * (target - q[pair])
+        q[pair] += size * (target - q[pair])
     share = averaging_step(rules, count)
     table.averaged[pair] = (1 - share) * table.averaged[pair] + share * q[pair]
     rank(table.q, state)

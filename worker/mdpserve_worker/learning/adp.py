@@ -28,25 +28,22 @@ class _Planner(Sampler):
     def _prepare(self) -> None:
         model = self.model
         self._remembered = self._still_possible(self.earlier.sightings) if self.earlier else None
-        self._planned_at = np.zeros(1, np.int64)
         self._values, self._q = np.zeros(model.state_count), self.inherited("q")
         self._pairs = first_best(model.pair_offsets, self._q)
 
     def review(self, monitor: Monitor) -> bool:
-        # A plan reads the whole model, which should not dwarf the steps between two plans.
-        size = self.model.transition_count + self.model.state_count
-        if self.trail["steps"] - self._planned_at[0] >= size // 4:
+        if self.is_survey_due():
             _, fit, plan = self._plan(monitor)
             if plan.termination in ("cancelled", "time_limit"):
                 return False
             self._pairs[:], self._values[:], self._q[:] = self._spread(fit, plan)
-            self._planned_at[0] = self.trail["steps"]
+            self.trail["surveyed_at"] = self.trail["steps"]
             self._adopt(self._in_model(fit))
         return super().review(monitor)
 
     def _plan_state(self) -> State:
         plan: State = {"plan_pairs": self._pairs, "plan_values": self._values, "plan_q": self._q}
-        return {**plan, "planned_at": self._planned_at, "counts": self.counts}
+        return {**plan, "counts": self.counts}
 
     def lesson(self, monitor: Monitor | None) -> Lesson:
         if monitor is None:

@@ -53,14 +53,28 @@ class Fit:
         """[P] the share of its state's visits that each pair had."""
         return shares(self.pair_states, self.visits)
 
+    def trusted(self, min_visits: int) -> Flags:
+        """[P] the pairs to choose from."""
+        trusted = trusted_pairs(self.pair_states, self.visits, min_visits)
+        if self.assumed.criterion.factor == 1:  # a rarely seen way out is better than none
+            trusted |= self._doomed(trusted)[self.pair_states]
+        return trusted
+
+    def bounded(self, allowed: Flags) -> tuple[Problem, Floats]:
+        """At discount 1: the problem that `solved` plans on, and [P] the leaks that it needed."""
+        model, criterion = self.with_exits(allowed)[0], self.assumed.criterion
+        if (leaks := self._leaks(model, allowed)).any():
+            try:
+                solve(_only(model, allowed), SolveSettings(criterion=criterion))
+                leaks[:] = 0.0
+            except TaskError:
+                model = self._with_leaks(model, allowed)
+        return Problem.of(model, criterion), leaks
+
     def solved(self, monitor: Monitor, min_visits: int = 1, start: Floats | None = None) -> Answer:
         """The best policy among the trusted pairs, with the Q values of all."""
-        model, criterion = self.model, self.assumed.criterion
-        trusted = trusted_pairs(self.pair_states, self.visits, min_visits)
-        if criterion.factor == 1:
-            # A rarely seen way out is better than none.
-            trusted |= self._doomed(trusted)[self.pair_states]
-            model = self.with_exits(trusted)[0]
+        criterion, trusted = self.assumed.criterion, self.trusted(min_visits)
+        model = self.with_exits(trusted)[0]
 
         def plan(model: ModelArrays) -> Answer:
             settings = SolveSettings(criterion=criterion)
@@ -89,35 +103,39 @@ class Fit:
     def with_exits(self, allowed: Flags) -> tuple[ModelArrays, Flags]:
         """At discount 1, the loops that the allowed pairs never leave get the unknown value.
 
+        One that pays nothing is worth 0 instead, if other pairs were seen to leave it.
         Returns the model so changed, and which states are in such loops.
         """
         model, trapped = self.model, np.zeros(self.model.state_count, np.bool_)
         if self.assumed.criterion.factor < 1 or not (trapped := self._doomed(allowed)).any():
             return model, trapped
         inside = allowed & trapped[self.pair_states]
-        leaders, pair_of = components(self._problem, inside), owners(model.transition_offsets)
+        leaders, pair_of = components(self.problem, inside), owners(model.transition_offsets)
         group = leaders[self.pair_states[pair_of]]
         trapped &= ~np.isin(
             leaders[:-1], group[inside[pair_of] & (group != leaders[model.next_states])]
         )
         cut = allowed & trapped[self.pair_states]
+        is_unknown = self._doomed(np.ones_like(allowed))
+        is_unknown |= np.isin(
+            leaders[:-1], leaders[self.pair_states[cut & (self.problem.rewards != 0)]]
+        )
+        worth = np.where(is_unknown, self.assumed.unknown_value, 0.0)[self.pair_states[pair_of]]
         assert model.terminated is not None and model.transition_rewards is not None  # noqa: PT018
         return replace(
             model,
             terminated=model.terminated | cut[pair_of],
             pair_rewards=None if model.pair_rewards is None else model.pair_rewards * ~cut,
-            transition_rewards=np.where(
-                cut[pair_of], self.assumed.unknown_value, model.transition_rewards
-            ),
+            transition_rewards=np.where(cut[pair_of], worth, model.transition_rewards),
         ), trapped
 
     @cached_property
-    def _problem(self) -> Problem:
+    def problem(self) -> Problem:
         return Problem.of(self.model, self.assumed.criterion)
 
     def _doomed(self, allowed: Flags) -> Flags:
         """[S] the states that can reach no end."""
-        problem, graph = self._problem, Graph(self._problem)
+        problem, graph = self.problem, Graph(self.problem)
         havens = graph.ends(allowed)
         if self.assumed.may_rest:
             free = graph.loops(allowed & (problem.rewards == 0), Progress(Unattended()))
@@ -125,11 +143,15 @@ class Fit:
         doomed: Flags = graph.distances(allowed, havens) == UNREACHED
         return doomed[: self.model.state_count]
 
-    def _with_leaks(self, model: ModelArrays, allowed: Flags) -> ModelArrays:
+    def _leaks(self, model: ModelArrays, allowed: Flags) -> Floats:
         """A loop that gains for ever is taken to have ended on the visit after its last."""
         problem = Problem.of(model, self.assumed.criterion)
         leaky = Graph(problem).loops(allowed, Progress(Unattended())).pairs & (problem.rewards > 0)
-        leak = leaky / (self.visits + 1)
+        return leaky / (self.visits + 1)
+
+    def _with_leaks(self, model: ModelArrays, allowed: Flags) -> ModelArrays:
+        leak = self._leaks(model, allowed)
+        leaky = leak > 0
         places = model.transition_offsets[1:][leaky]
         kept = model.probabilities * np.repeat(1 - leak, np.diff(model.transition_offsets))
         assert model.terminated is not None and model.transition_rewards is not None  # noqa: PT018

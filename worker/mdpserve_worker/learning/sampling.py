@@ -71,6 +71,11 @@ class Sampler(Learner):
         idle_worth = np.where(self.is_over, self.outward(self.world.final_worth[:-1]), unknown)
         return Assumptions(criterion, unknown, idle_worth, may_rest=True)
 
+    def is_survey_due(self) -> bool:
+        """Reading the whole tally should not dwarf the steps between two readings."""
+        size = self.model.transition_count + self.model.state_count
+        return bool(self.trail["steps"] - self.trail["surveyed_at"] > size // 4)
+
     def best_tried(self, scores: Floats, visits: Floats) -> Indices:
         """[S] the best pair among those that were tried, if any were."""
         is_tried = visits > 0
@@ -88,7 +93,8 @@ class Sampler(Learner):
         """From inward values, and the pair that each state takes."""
         model = self.model
         utilities = self.outward(self.completed(values))
-        is_stochastic = chances is not None and ((chances > 0) & (chances < 1)).any()
+        if self.weights is not None and not ((self.weights > 0) & (self.weights < 1)).any():
+            chances = None
         return Answer(
             method=self.settings.method,
             termination="budget_spent",
@@ -97,7 +103,7 @@ class Sampler(Learner):
             policy=np.where(pairs < 0, np.int32(TERMINAL), model.pair_actions[pairs]),
             utilities=utilities,
             q_table=self.outward(q),
-            action_probabilities=chances.copy() if chances is not None and is_stochastic else None,
+            action_probabilities=None if chances is None else chances.copy(),
             visits=visits.astype(np.int64),
             start_utility=None if model.start is None else float((model.start * utilities).sum()),
         )

@@ -60,6 +60,7 @@ class _Terms(NamedTuple):
     discount: float
     max_age: int
     rows_per_step: int  # of the choices; 0 if the policy is the same at every step
+    is_average: bool  # so that an episode that ends is worth nothing in the long run
     has_horizon: bool  # so that arriving in a terminal state at the last step pays nothing
 
 
@@ -88,6 +89,7 @@ class Simulation(Stepper):
             criterion.factor,
             self._given_length() or min(self._fading_length(), LONGEST_EPISODE),
             model.state_count + 1 if len(policies) > 1 else 0,
+            bool(criterion.average),
             criterion.horizon is not None,
         )
         self._totals = np.zeros(4)
@@ -196,6 +198,8 @@ def _roll_out(
         if is_over or is_at_cap:
             is_paid = not (is_at_cap and terms.has_horizon)
             end_episode(trail, is_over, world.final_worth[state] if is_paid else 0.0)
+            if is_over and terms.is_average:
+                trail.earned = 0.0
             surprise = trail.earned - totals[_MEAN]
             totals[_MEAN] += surprise / trail.episodes
             totals[_SQUARES] += surprise * (trail.earned - totals[_MEAN])

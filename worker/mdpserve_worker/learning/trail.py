@@ -29,6 +29,7 @@ TRAIL = np.dtype(
         # The returns since the curve's last point.
         ("return_sum", np.float64),
         ("return_count", np.int64),
+        ("surveyed_at", np.int64),  # the step at which the whole tally was last looked at
         # Schedules, which change only at the curve's points.
         ("epsilon", np.float64),
         ("patience", np.float64),

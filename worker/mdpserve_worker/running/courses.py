@@ -55,12 +55,23 @@ def earlier_of(
     states, actions = state_map[owners(arrays["pair_offsets"])], action_map[arrays["pair_actions"]]
     keys = states.astype(np.int64) << 32 | actions  # negative if either label is gone
     order = np.argsort(keys, kind="stable")
+    summary, visits = (
+        solution.summary,
+        arrays.get("visits", np.zeros(len(keys)))[order].astype(float),
+    )
+    if summary.source_id != source.id and summary.source_id.startswith("model-"):
+        visits[:], kept = 0, {}  # counts from another model say nothing of this one
+    elif (summary.method, summary.criterion.discount) != (
+        settings.method,
+        settings.criterion.factor,
+    ):
+        visits[:] = 0  # or the steps would be too small to unlearn the other answer
     seen = Sightings(*(kept[name] for name in Sightings._fields)) if kept else None
     return Earlier(
         utilities=Inputs(source, library).utilities_of(solution),
         keys=keys[order],
         q=arrays["q_table"][order],
-        visits=arrays.get("visits", np.zeros(len(keys)))[order].astype(float),
+        visits=visits,
         chances=arrays["action_probabilities"][order] if "action_probabilities" in arrays else None,
         sightings=seen and seen.relabelled(state_map, action_map),
     )

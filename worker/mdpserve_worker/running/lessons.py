@@ -7,11 +7,13 @@ import numpy as np
 from mdpserve.arrays import ModelArrays
 from mdpserve.v1.learning_pb2 import LearnTask, TrueWorth
 from mdpserve.v1.model_pb2 import BASIS_LOG, BASIS_SAMPLED_MODEL
+from mdpserve.wire.solutions import Tables
 from mdpserve_worker.learning.learner import Lesson
 from mdpserve_worker.learning.learners import learner_for
 from mdpserve_worker.learning.run import Course
 from mdpserve_worker.learning.settings import DEFAULT_STEPS, PASSIVE, LearnSettings
 from mdpserve_worker.learning.truth import require_an_end, true_utilities, true_worth
+from mdpserve_worker.policy import Policy
 from mdpserve_worker.running.courses import (
     earlier_of,
     earlier_solution,
@@ -19,7 +21,7 @@ from mdpserve_worker.running.courses import (
     take_course,
 )
 from mdpserve_worker.running.inputs import Inputs
-from mdpserve_worker.running.library import Source
+from mdpserve_worker.running.library import Library, Source
 from mdpserve_worker.running.outcome import Outcome
 from mdpserve_worker.running.sitting import Sitting
 
@@ -33,6 +35,8 @@ def learn_from_model(
     if settings.warm_start:
         solution = earlier_solution(task.warm_start, settings, library)
         earlier = earlier_of(solution, model, settings, library)
+        if settings.method in PASSIVE and not _follows(solution, policies[0], model, library):
+            earlier.visits[:] = 0
     sitting.begin(settings.time_limit)
     learner = learner_for(model.arrays, settings, policies[0], earlier)
     course = Course(
@@ -64,3 +68,13 @@ def learn_from_model(
             outcome.summary.learning.truth.CopyFrom(TrueWorth(**truth._asdict()))
 
     return take_course(course, sitting, outcome_from, judge)
+
+
+def _follows(
+    solution: Tables, policy: Policy, model: Source[ModelArrays], library: Library
+) -> bool:
+    if solution.summary.source_id != model.id:
+        return False
+    layout = model.arrays.pair_offsets, model.arrays.pair_actions
+    followed = Inputs(model, library).policies_of(solution)[0]
+    return np.allclose(followed.pair_weights(*layout), policy.pair_weights(*layout))

@@ -127,8 +127,12 @@ class _LogJob:
         return ids
 
     def _policy_has_seen_log(self) -> bool:
-        solution_id = self._task.policy.solution_id
-        return bool(solution_id) and self._log.id in self._logs_behind(solution_id)
+        if not (solution_id := self._task.policy.solution_id):
+            return False
+        if log_ids := self._logs_behind(solution_id):
+            return self._log.id in log_ids
+        # A fitted model does not say which logs it came from.
+        return self._sitting.library.solution(solution_id).summary.basis == BASIS_LOG
 
     def _judge_on_held_out(self, outcome: Outcome, policy_from: Callable[[Flags], Floats]) -> None:
         log = self._counted.log

@@ -68,11 +68,27 @@ class CountedLog:
 
         A row that does not say borrows the next state of an earlier row of the same pair.
         """
-        log, states = self.log, self.tally.state_count
-        successors = np.where(log.terminated, np.int32(states), log.next_states)
+        return self._successors(self.pairs, self.log.next_states, self.log.terminated)
+
+    def earlier_rows(self) -> tuple[Indices, Floats, Indices]:
+        """Pairs, rewards and successors, in a fixed shuffle, that stand for the earlier counts."""
+        log, tally, own = self.log, self.tally, self._outcomes[: self.log.row_count]
+        counts = np.rint(tally.counts - np.bincount(own, minlength=len(tally.counts)))
+        totals = tally.reward_sums - sums(own, log.rewards, len(counts))
+        outcomes = np.repeat(np.arange(len(counts)), counts.astype(np.int64))
+        np.random.Generator(np.random.PCG64(0)).shuffle(outcomes)
+        pairs = tally.pairs[outcomes]
+        successors = self._successors(
+            pairs, tally.next_states[outcomes], tally.terminated[outcomes]
+        )
+        return pairs, totals[outcomes] / counts[outcomes], successors
+
+    def _successors(self, pairs: Indices, next_states: Indices, terminated: Flags) -> Indices:
+        states = self.tally.state_count
+        successors = np.where(terminated, np.int32(states), next_states)
         if (successors == NOT_LOGGED).any():
             latest = np.full(len(self.tally.pair_actions), states + 1, np.int32)
-            _borrow(self.pairs, successors, states, latest)
+            _borrow(pairs, successors, states, latest)
         return successors
 
     def worth_on_arrival(self, utilities: Floats) -> Floats:

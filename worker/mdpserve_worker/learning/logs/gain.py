@@ -18,6 +18,7 @@ from mdpserve_worker.learning.simulation import margin_of_error
 MIN_EPISODES = 40
 MIN_VISITS = 2
 """One visit shows nothing of an action's spread."""
+GRANTED_EVENTS = 4
 MAX_TRAPPED_SHARE = 0.05
 """At discount 1, a log with more of its steps in loops with no exit has no totals to compare."""
 
@@ -56,6 +57,8 @@ def gain_over_behaviour(
         return None
     count = len(new.influence)
     variance = np.square(new.influence - old.influence).sum() * count / (count - 1)
+    stakes = np.square(new.leverage - old.leverage) * fit.visits * (fit.visits >= MIN_VISITS)
+    variance += max(stakes @ judge.missing_spread(new.deviations), 0.0)
     margin = margin_of_error(np.sqrt(variance), count) + new.error + old.error
     gain = new.utility - old.utility
     gain = 0.0 - gain if counted.settings.criterion.minimize else gain
@@ -67,6 +70,8 @@ class _Worth(NamedTuple):
     utility: float
     error: float  # of the arithmetic
     influence: Floats  # [E]
+    leverage: Floats  # [P] the weight of each of a pair's steps
+    deviations: Floats  # [N] of each step from its pair's mean
 
 
 class _Judge:
@@ -93,14 +98,34 @@ class _Judge:
         is_own = is_chosen[fit.pair_states]
         expected = np.where(is_own, answer.q_table, answer.utilities[fit.pair_states])
         leverage = occupancy[fit.pair_states] * policy / fit.visits
-        # A mean of few rows hugs them, which would understate their spread.
-        leverage *= np.where(is_own, fit.visits / np.maximum(fit.visits - 1, 1), 1.0)
         later = self._counted.worth_on_arrival(answer.utilities)[self._successors]
-        surprises = self._rewards + discount * later - expected[self._pairs]
-        influence = np.add.reduceat(leverage[self._pairs] * surprises, self._first_rows)
+        targets = self._rewards + discount * later
+        # A mean of few rows hugs them, which would understate their spread.
+        widened = leverage * np.sqrt(1 + is_own / np.maximum(fit.visits - 1, 1))
+        surprises = targets - expected[self._pairs]
+        influence = np.add.reduceat(widened[self._pairs] * surprises, self._first_rows)
         from_starts = answer.utilities[first_states]
         influence += (from_starts - from_starts.mean()) / len(first_states)
-        return _Worth(float(from_starts.mean()), answer.error_bound or 0.0, influence)
+        deviations = targets - answer.q_table[self._pairs]
+        error = answer.error_bound or 0.0
+        return _Worth(float(from_starts.mean()), error, influence, leverage, deviations)
+
+    def missing_spread(self, deviations: Floats) -> Floats:
+        """[P] what to add to each pair's variance, from the other pairs of its state.
+
+        An action that never met a rare payoff looks certain. So each pair is granted as many of its
+        state's steps as hold a few such events: their kurtosis is one over the events' chance.
+        """
+        fit, squares = self.fit, np.square(deviations)
+        own = sums(self._pairs, squares, len(fit.visits))
+        fourths = sums(self._pairs, np.square(squares), len(fit.visits))
+        pooled, fourths, freedom = (
+            sums(fit.pair_states, each)[fit.pair_states] for each in (own, fourths, fit.visits - 1)
+        )
+        with np.errstate(all="ignore"):  # a state with no spread adds nothing
+            granted = GRANTED_EVENTS * freedom * fourths / pooled**2
+            missing = pooled / freedom - own / np.maximum(fit.visits - 1, 1)
+            return np.nan_to_num(missing * granted / (granted + fit.visits))
 
 
 def _occupancy(model: ModelArrays, policy: Floats, starts: Floats, discount: float) -> Floats:

@@ -1,5 +1,6 @@
 """TD and Q-learning on a log, whose rows they go through in order, again and again."""
 
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,11 +15,13 @@ from mdpserve_worker.learning.action_values import (
     Table,
     later_worth,
     learn_step,
-    rank_all,
+    minds_free_loops,
+    new_table,
+    settle,
 )
 from mdpserve_worker.learning.chance import Choices
-from mdpserve_worker.learning.exploration import ranked
 from mdpserve_worker.learning.fitting import Fit, shares, trusted_pairs
+from mdpserve_worker.learning.free_loops import FreeLoops
 from mdpserve_worker.learning.learner import Earlier, Learner, Lesson, State
 from mdpserve_worker.learning.logs.counted import CountedLog
 from mdpserve_worker.learning.settings import DEFAULT_MIN_VISITS, DEFAULT_STEPS
@@ -41,7 +44,7 @@ class _Tape(NamedTuple):
 
 
 class Replay(Learner):
-    """Replays the given rows, or all. The tables are in the tally's layout."""
+    """Replays earlier logs' counts, then the given rows or all. Tables follow the tally."""
 
     def __init__(self, counted: CountedLog, earlier: Earlier | None, rows: Flags | None = None):
         log, tally = counted.log, counted.tally
@@ -52,18 +55,33 @@ class Replay(Learner):
         is_last[log.episode_offsets[1:] - 1] = True
         is_fixed = sums(tally.pair_states, self._tally.visits, tally.state_count + 2) == 0
         if self.rules.discount == 1:
-            fit = Fit(self._tally, counted.assumed)
-            is_fixed[:-2] |= fit.with_exits(fit.visits > 0)[1]
+            is_fixed[:-2] |= self._fit.with_exits(self._fit.visits > 0)[1]
         kept = slice(None) if rows is None else rows
+        steps: list[NDArray[Any]] = [
+            c[kept] for c in (log.states, counted.pairs, log.rewards, counted.successors, is_last)
+        ]
+        if earlier is not None and earlier.sightings is not None:
+            seen = counted.earlier_rows()
+            before: list[NDArray[Any]] = [
+                tally.pair_states[seen[0]],
+                *seen,
+                np.ones(len(seen[0]), np.bool_),
+            ]
+            steps = [np.concatenate(both) for both in zip(before, steps, strict=True)]
+        states, pairs, rewards, successors, is_last = steps
         self._tape = _Tape(
-            log.states[kept].astype(np.uint32),
-            counted.pairs[kept].astype(np.uint32),
-            self.outward(log.rewards[kept]),
-            counted.successors[kept].astype(np.uint32),
-            is_last[kept],
+            states.view(np.uint32),
+            pairs.view(np.uint32),
+            self.outward(rewards),
+            successors.view(np.uint32),
+            is_last,
             is_fixed,
             self.outward(counted.worth_on_arrival(counted.assumed.idle_worth)),
         )
+
+    @cached_property
+    def _fit(self) -> Fit:
+        return Fit(self._tally, self._counted.assumed)
 
     @property
     def default_steps(self) -> int:
@@ -91,17 +109,30 @@ class QReplay(Replay):
         self.rules, tally = self.rules._replace(update=Q_LEARNING), self._tally
         min_visits = self.settings.min_visits or DEFAULT_MIN_VISITS
         self._trusted = trusted_pairs(tally.pair_states, tally.visits, min_visits)
+        self._loops, leaks = None, ABSENT
+        if self.rules.discount == 1:
+            fit, leaks = self._fit, np.zeros(len(tally.visits))
+            self._trusted[fit.pairs] = trusted = fit.trusted(min_visits)
+            problem, leaks[fit.pairs] = fit.bounded(trusted)
+            self._loops = FreeLoops(problem, trusted)
         # The other pairs go last, in no state's range: they are learned, but never the best.
         self._order = np.argsort(~self._trusted, kind="stable")
         self._places = np.argsort(self._order).astype(np.uint32)
+        self._leaks = leaks[self._order] if leaks.any() else ABSENT
         self._tape = self._tape._replace(pairs=self._places[self._tape.pairs])
         offsets = np.append(0, self._trusted.cumsum())[tally.pair_offsets].astype(np.uint32)
         q, visits = self._inherited("q")[self._order], self._inherited("visits")[self._order]
-        self._table = Table(ranked(offsets, q), q.copy(), visits, np.empty((2, 0)))
-        rank_all(self._table.q)
+        self._table = new_table(offsets, q, visits, self.rules)
 
     def advance(self, steps: int, episodes: int) -> None:
-        _replay_q(self._tape, self._table, self.rules, self.trails, steps, episodes)
+        _replay_q(self._tape, self._table, self._leaks, self.rules, self.trails, steps, episodes)
+
+    def review(self, monitor: Monitor) -> bool:
+        if self._loops is not None and self._loops.pairs.any() and minds_free_loops(self.rules):
+            places = self._places[self._fit.pairs]
+            worth = self._loops.worth(self._table.averaged[places])
+            settle(self._table, places[self._loops.pairs], worth)
+        return super().review(monitor)
 
     def state(self) -> State:
         return self._table.state()
@@ -117,8 +148,12 @@ class QReplay(Replay):
         return self._lesson(pairs, pick(q, pairs), q, None)
 
     def _greedy(self) -> Indices:
-        scores = np.where(self._trusted, self._table.averaged[self._places], -np.inf)
-        return first_best(self._tally.pair_offsets, scores)
+        q = self._table.averaged[self._places]
+        pairs = first_best(self._tally.pair_offsets, np.where(self._trusted, q, -np.inf))
+        if self._loops is None:
+            return pairs
+        policy = self._loops.finishing_policy(q[self._fit.pairs])[: len(pairs)]
+        return np.where(policy < 0, pairs, self._fit.pairs[policy])
 
 
 class TdReplay(Replay):
@@ -158,7 +193,13 @@ def _count_row(tape: _Tape, trail: Trail, row: int) -> int:
 
 @step_kernel
 def _replay_q(
-    tape: _Tape, table: Table, rules: Rules, trails: NDArray[Any], steps: int, episodes: int
+    tape: _Tape,
+    table: Table,
+    leaks: Floats,  # [P] or ABSENT
+    rules: Rules,
+    trails: NDArray[Any],
+    steps: int,
+    episodes: int,
 ) -> None:
     trail = trails[0]
     row = trail.steps % len(tape.states)
@@ -169,6 +210,8 @@ def _replay_q(
             later = tape.fixed_worth[following]
         else:
             later = later_worth(table, rules, trail, following, pair, 0)
+        if len(leaks):
+            later += leaks[pair] * (tape.fixed_worth[-1] - tape.rewards[row] - later)
         learn_step(table, rules, trail, state, pair, tape.rewards[row], later, is_fixed, 0)
         row = _count_row(tape, trail, row)
 
