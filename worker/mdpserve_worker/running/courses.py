@@ -55,16 +55,15 @@ def earlier_of(
     states, actions = state_map[owners(arrays["pair_offsets"])], action_map[arrays["pair_actions"]]
     keys = states.astype(np.int64) << 32 | actions  # negative if either label is gone
     order = np.argsort(keys, kind="stable")
-    summary, visits = (
-        solution.summary,
-        arrays.get("visits", np.zeros(len(keys)))[order].astype(float),
+    summary = solution.summary
+    visits = arrays.get("visits", np.zeros(len(keys)))[order].astype(float)
+    is_same_question = (
+        summary.method == settings.method
+        and summary.criterion.discount == settings.criterion.factor
     )
     if summary.source_id != source.id and summary.source_id.startswith("model-"):
         visits[:], kept = 0, {}  # counts from another model say nothing of this one
-    elif (summary.method, summary.criterion.discount) != (
-        settings.method,
-        settings.criterion.factor,
-    ):
+    elif settings.method not in _NEED_COUNTS and not is_same_question:
         visits[:] = 0  # or the steps would be too small to unlearn the other answer
     seen = Sightings(*(kept[name] for name in Sightings._fields)) if kept else None
     return Earlier(

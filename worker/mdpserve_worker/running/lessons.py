@@ -35,8 +35,9 @@ def learn_from_model(
     if settings.warm_start:
         solution = earlier_solution(task.warm_start, settings, library)
         earlier = earlier_of(solution, model, settings, library)
-        if settings.method in PASSIVE and not _follows(solution, policies[0], model, library):
-            earlier.visits[:] = 0
+        averages_returns = settings.method in ("td", "direct_estimation")
+        if averages_returns and not _follows(solution, policies[0], model, library):
+            earlier.visits[:] = 0  # or they would be blended with the other policy's
     sitting.begin(settings.time_limit)
     learner = learner_for(model.arrays, settings, policies[0], earlier)
     course = Course(
