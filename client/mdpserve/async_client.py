@@ -1,7 +1,7 @@
 """All that a client does, written once. `Client` runs the same code without an event loop."""
 
 from collections import deque
-from collections.abc import AsyncGenerator, Iterable, Mapping
+from collections.abc import AsyncGenerator, Iterable, Iterator, Mapping
 from contextlib import suppress
 from typing import Any, Self, overload
 
@@ -9,12 +9,12 @@ from mdpserve import published
 from mdpserve.calls.channel import DEFAULT_ADDRESS, Endpoint, File
 from mdpserve.calls.inputs import reference
 from mdpserve.calls.retries import Caller, Deadline
-from mdpserve.calls.session import Session, Tags, source_kind, tag_map
+from mdpserve.calls.session import RequestId, Session, Tags, source_kind, tag_map
 from mdpserve.calls.transport import AsyncioTransport, Transport
 from mdpserve.errors import Error, InvalidInput, Unauthenticated, Unavailable
 from mdpserve.experience import Experience
-from mdpserve.jobs import AsyncJob, JobStatus
-from mdpserve.labels import Key
+from mdpserve.jobs import AsyncJob, Job, JobStatus
+from mdpserve.labels import Key, shown
 from mdpserve.model import Model
 from mdpserve.published import Answers, AsyncPublishedPolicy, PolicyInfo
 from mdpserve.reports import ServerInfo
@@ -53,13 +53,14 @@ class AsyncClient:
         endpoint = Endpoint(address, token, tls, tls_ca, tls_cert, tls_key, allow_cleartext_token)
         caller = Caller(self._transport(endpoint), retry_seconds, patience_seconds)
         self._session = Session(caller, timeout)
+        self._unfinished_maps: dict[int, deque[AsyncJob | Error]] = {}
 
     async def run(
         self,
         task: Task,
         *,
         timeout: float | None = None,
-        request_id: str | None = None,
+        request_id: RequestId = None,
         tags: Tags = (),
     ) -> Solution:
         """Wait for a task's solution. If the caller goes away, the job is soon cancelled."""
@@ -94,7 +95,7 @@ class AsyncClient:
         self,
         task: Task,
         *,
-        request_id: str | None = None,
+        request_id: RequestId = None,
         tags: Tags = (),
         result_ttl: float | None = None,
         timeout: float | None = None,
@@ -109,15 +110,15 @@ class AsyncClient:
         self,
         task: Task,
         deadline: Deadline,
-        request_id: str | None = None,
+        request_id: RequestId = None,
         tags: Tags = (),
         result_ttl: float | None = None,
     ) -> AsyncJob:
         job = await self._session.submit(_checked(task), request_id, tags, result_ttl, deadline)
         return AsyncJob(self._session, job.id, task.source)
 
-    def job(self, job_id: str) -> AsyncJob:
-        return AsyncJob(self._session, job_id)
+    def job(self, job_id: str | Job | AsyncJob) -> AsyncJob:
+        return AsyncJob(self._session, job_id.id if isinstance(job_id, Job | AsyncJob) else job_id)
 
     async def jobs(self, *, tags: Tags = (), state: str | None = None) -> AsyncGenerator[JobStatus]:
         """The jobs that have all these tags, newest first."""
@@ -133,13 +134,16 @@ class AsyncClient:
     ) -> AsyncGenerator[Solution | Error]:
         """Each task's solution or error, in order, with at most `window` of them under way.
 
-        Tasks are drawn as needed, and leaving the loop early cancels those that were started.
+        Tasks are drawn as needed; if that raises, the earlier outcomes come first. Leaving the loop
+        early cancels the tasks that were started, at the latest when the client closes.
         """
         if window < 1:
             raise InvalidInput(f"window must be at least 1, not {window}")
         started: deque[AsyncJob | Error] = deque()
+        self._unfinished_maps[id(started)] = started
+        failures: list[Exception] = []
         try:
-            for task in tasks:
+            for task in _until_failure(tasks, failures):
                 try:
                     started.append(
                         await self._submit(task, Deadline(None, patient=True), tags=tags)
@@ -150,11 +154,11 @@ class AsyncClient:
                     yield await _collect(started)
             while started:
                 yield await _collect(started)
+            if failures:
+                raise failures[0]
         finally:
-            with suppress(Error):
-                for job in started:
-                    if isinstance(job, AsyncJob):
-                        await job.cancel()
+            await _cancel(started)
+            del self._unfinished_maps[id(started)]
 
     async def solution(self, solution_id: str) -> Solution:
         """A solution that the server still has, by its id or its job's."""
@@ -203,10 +207,15 @@ class AsyncClient:
 
         With `if_version`, only if that is the present version; 0 means that the name is free.
         """
+        if (solution_id := reference(solution)) is None:
+            raise InvalidInput(
+                f"publish takes a solution, a job or an id, not {shown(repr(solution))}; "
+                "to serve a policy of your own, evaluate it and publish that solution"
+            )
         response = await self._session.call(
             "PublishPolicy",
             name=name,
-            solution_id=reference(solution),
+            solution_id=solution_id,
             if_version=if_version,
             allow_stopped_short=allow_stopped_short,
         )
@@ -239,6 +248,9 @@ class AsyncClient:
         return ServerInfo.from_proto(await self._session.call("GetServerInfo"))
 
     async def close(self) -> None:
+        # A generator that was left cleans up only when it is collected, which may be too late.
+        for started in list(self._unfinished_maps.values()):
+            await _cancel(started)
         await self._session.close()
 
     async def __aenter__(self) -> Self:
@@ -259,6 +271,21 @@ def _of_one_task(error: Error) -> Error:
     if isinstance(error, Unavailable | Unauthenticated):
         raise error
     return error
+
+
+def _until_failure(tasks: Iterable[Task], failures: list[Exception]) -> Iterator[Task]:
+    try:
+        for task in tasks:  # noqa: UP028 (`yield from` would close the caller's generator)
+            yield task
+    except Exception as failure:
+        failures.append(failure)
+
+
+async def _cancel(started: deque[AsyncJob | Error]) -> None:
+    with suppress(Error):
+        for job in list(started):
+            if isinstance(job, AsyncJob):
+                await job.cancel()
 
 
 async def _collect(started: deque[AsyncJob | Error]) -> Solution | Error:

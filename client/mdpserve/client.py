@@ -43,7 +43,7 @@ class Client:
         """Start a job that outlives its caller. The options are AsyncClient.submit's."""
         return Job(complete(self._async.submit(task, **options)))
 
-    def job(self, job_id: str) -> Job:
+    def job(self, job_id: str | Job) -> Job:
         return Job(self._async.job(job_id))
 
     def jobs(self, *, tags: Tags = (), state: str | None = None) -> Iterator[JobStatus]:

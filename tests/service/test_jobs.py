@@ -2,6 +2,8 @@
 
 import asyncio
 import secrets
+import sys
+import uuid
 
 import pytest
 
@@ -112,6 +114,53 @@ def test_leaving_a_map_cancels_what_it_started(client):
     next(results)
     results.close()
     eventually(lambda: [status.state for status in client.jobs(tags=[tag])] == ["cancelled"])
+
+
+def test_closing_a_client_cancels_its_unfinished_maps(client, server_address):
+    tag = secrets.token_hex(4)
+    tasks = [ms.Solve(machine(), discount=0.2), endless_plan()]
+
+    async def leave():
+        async with ms.AsyncClient(server_address) as other:
+            async for _ in other.map(tasks, tags=[tag]):
+                break
+
+    asyncio.run(leave())
+    with ms.Client(server_address) as other:
+        next(kept := other.map(tasks, tags=[tag]))
+    eventually(lambda: [status.state for status in client.jobs(tags=[tag])] == ["cancelled"] * 2)
+    kept.close()
+
+
+def test_map_gives_what_it_started_before_its_tasks_raise(client):
+    results = client.map(ms.Solve(machine(), discount=1 / n) for n in (2, 4, 0))
+    assert [next(results).discount, next(results).discount] == [0.5, 0.25]
+    with pytest.raises(ZeroDivisionError):
+        next(results)
+
+
+@pytest.mark.parametrize("timeout", [float("inf"), sys.maxsize, 1e10, 1e9 - 1])
+def test_a_huge_timeout_is_no_deadline(client, timeout):
+    model, utility = unseen()
+    task = ms.Solve(model, discount=0.5)
+    assert client.run(task, timeout=timeout).utility("only") == pytest.approx(utility)
+    job = client.submit(task, timeout=timeout)
+    assert list(job.watch(timeout))[-1].state == "succeeded"
+    assert job.result(timeout).utility("only") == pytest.approx(utility)
+
+
+@pytest.mark.parametrize("request_id", [uuid.uuid4(), 0])
+def test_ids_in_their_usual_types(client, request_id):
+    task = ms.Solve(machine(), discount=0.7)
+    job = client.submit(task, request_id=request_id)
+    assert client.job(job).status().id == client.submit(task, request_id=str(request_id)).id
+
+
+def test_a_policy_of_ones_own_is_published_through_its_evaluation(client):
+    with pytest.raises(ms.InvalidInput, match="evaluate it and publish that"):
+        client.publish("own", {"worn": "run"})
+    client.publish("own", client.evaluate(machine(), {"worn": "run"}, discount=0.9))
+    assert client.published("own").action("worn") == "run"
 
 
 def test_the_asyncio_client(server_address):

@@ -1,5 +1,6 @@
 """Stated limits, the cache's budget, and a full Redis."""
 
+import asyncio
 import re
 import signal
 import threading
@@ -93,6 +94,18 @@ def test_a_stalled_upload_blocks_others_only_until_it_is_cleared(small):
     assert stalled.done()
     hang_up.set()
     assert status_of(small.raw.GetModel, api.GetModelRequest(model_id=model.id))[0] == "NOT_FOUND"
+
+
+def test_asyncio_uploads_that_are_refused_mid_send_are_tried_again(deployment):
+    deployment.start_redis()
+    address = deployment.start_server(max_concurrent_uploads=2).address()
+    model = ms.examples.car_rental(17)
+
+    async def upload():
+        async with ms.AsyncClient(address, retry_seconds=120) as client:
+            return await asyncio.gather(*(client.upload(model) for _ in range(24)))
+
+    assert {stored.id for stored in asyncio.run(upload())} == {model.id}
 
 
 def test_the_queue_has_a_limit(small):

@@ -1,6 +1,7 @@
 """Planning through the whole stack."""
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import mdpserve as ms
@@ -83,6 +84,20 @@ def test_a_policy_in_each_of_its_forms(client):
         assert client.evaluate(model, policy, discount=0.9).utilities == pytest.approx(
             best.utilities
         )
+
+
+def test_pandas_inputs_are_matched_by_label(client):
+    model = ms.Model.from_transitions((s, a, s, 1, 10 * s + a) for s in (0, 1) for a in (0, 1))
+    backwards = pd.Series({1: 0, 0: 1})
+    for policy in backwards, [backwards], pd.DataFrame({1: [0, 1], 0: [1, 0]}, index=[1, 0]):
+        assert client.evaluate(model, policy, horizon=1).utilities.tolist() == [1, 10]
+    assert client.solve(model, horizon=1, final_rewards=backwards).utilities.tolist() == [2, 11]
+    warm = {"method": "value_iteration", "warm_start": pd.Series({1: 22.0, 0: 2.0})}
+    assert client.solve(model, discount=0.5, **warm).iterations == 0
+    gappy = pd.Series({"scrap": None, "worn": "repair", "good": "run"})
+    assert client.evaluate(machine(), gappy, discount=0).utility("worn") == -5
+    with pytest.raises(ms.InvalidInput, match="gives state 1 twice"):
+        client.evaluate(model, pd.Series([0, 1], index=[1, 1]), horizon=1)
 
 
 def test_a_plan_that_changes_with_time_is_evaluated_step_by_step(client):

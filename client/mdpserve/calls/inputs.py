@@ -19,8 +19,19 @@ def reference(value: object) -> str | None:
     return found if isinstance(found, str) else None
 
 
+def _labelled(value: Any) -> Any:
+    """A pandas Series or frame as a mapping, since its rows need not be in the model's order."""
+    if not hasattr(value, "iloc"):
+        return value
+    if value.index.has_duplicates:
+        state = value.index[value.index.duplicated()][0]
+        raise InvalidInput(f"the {type(value).__name__} gives state {quoted(encode(state))} twice")
+    return value.to_dict() if value.ndim == 1 else value.to_dict("index")
+
+
 def policy_message(policy: Any, *, by_value: bool) -> inputs_pb2.Policy:
     """`by_value` spells a Solution out, for a server that does not have it."""
+    policy = _labelled(policy)
     if isinstance(policy, str) and policy == "uniform":
         return inputs_pb2.Policy(uniform=True)
     if isinstance(policy, Solution) and by_value:
@@ -30,8 +41,8 @@ def policy_message(policy: Any, *, by_value: bool) -> inputs_pb2.Policy:
         return _labelled_policy(policy)
     if solution_id := reference(policy):
         return inputs_pb2.Policy(solution_id=solution_id)
-    if isinstance(policy, Sequence) and policy and all(isinstance(p, Mapping) for p in policy):
-        return inputs_pb2.Policy(steps=map(_labelled_policy, policy))
+    if isinstance(policy, Sequence) and policy and all(hasattr(p, "items") for p in policy):
+        return inputs_pb2.Policy(steps=[_labelled_policy(_labelled(step)) for step in policy])
     array = _numbers(policy, "policy", "a mapping from states to actions, a Solution, 'uniform'")
     if array.dtype.kind != "f" and array.ndim <= 2:
         indices = array.clip(-1, 2**31 - 1)
@@ -44,12 +55,13 @@ def _labelled_policy(policy: Mapping[Any, Any]) -> inputs_pb2.Policy:
     for state, choice in policy.items():
         if isinstance(choice, Mapping):
             message.probabilities[encode(state)].actions.update(_by_label(choice, "policy"))
-        elif choice is not None:
+        elif choice is not None and choice == choice:  # pandas writes None as NaN
             message.actions[encode(state)] = encode(choice)
     return message
 
 
 def values_message(values: Any, name: str) -> inputs_pb2.StateValues:
+    values = _labelled(values)
     if isinstance(values, Solution):
         values = dict(zip(values.states, values.utilities.tolist(), strict=True))
     if isinstance(values, Mapping):
@@ -61,6 +73,7 @@ def values_message(values: Any, name: str) -> inputs_pb2.StateValues:
 def warm_start_message(
     start: Any, actions: Labels | None, *, by_value: bool
 ) -> inputs_pb2.WarmStart:
+    start = _labelled(start)
     if isinstance(start, Solution) and by_value:
         return inputs_pb2.WarmStart(utilities=values_message(start, "warm_start"))
     if not isinstance(start, Mapping) and (solution_id := reference(start)):

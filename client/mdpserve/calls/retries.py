@@ -11,6 +11,7 @@ from mdpserve.errors import Busy, DeadlineExceeded, Unavailable
 Result = TypeVar("Result")
 
 _FIRST_CONTACT_SECONDS = 1.5  # a wrong address should not take long to find out
+_FOREVER_SECONDS = 1e9  # some decades; gRPC's clock overflows not far beyond
 _RECOVERED_SECONDS = 30  # longer than a connection attempt, so the server was back meanwhile
 
 
@@ -18,6 +19,8 @@ class Deadline:
     """The time that one of the caller's requests has left, over all of its calls and retries."""
 
     def __init__(self, seconds: float | None, *, patient: bool = False) -> None:
+        if seconds is not None and seconds >= _FOREVER_SECONDS:
+            seconds = None
         self.seconds = seconds
         self.patient = patient
         """The caller is waiting for a job, and would rather sit out an outage than fail."""

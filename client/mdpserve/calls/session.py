@@ -5,6 +5,7 @@ import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from typing import Any, TypeAlias
+from uuid import UUID
 
 from mdpserve.calls.requests import fill_settings
 from mdpserve.calls.retries import Caller, Deadline
@@ -23,6 +24,7 @@ from mdpserve.wire.solutions import Tables, tables_from_parts
 
 Tags: TypeAlias = Mapping[str, str] | Iterable[str]
 """Keys with values, or just keys."""
+RequestId: TypeAlias = str | int | UUID | None
 
 _INLINE_BYTES = 1 << 18
 _EAGER_Q_ENTRIES = 1 << 19
@@ -66,7 +68,7 @@ class Session:
         return await self.caller.call(method, request, self.deadline(timeout))
 
     async def run(
-        self, task: Task, request_id: str | None, tags: Tags, deadline: Deadline
+        self, task: Task, request_id: RequestId, tags: Tags, deadline: Deadline
     ) -> Solution:
         method = task.kind.title()
         request = getattr(service, f"{method}Request")(view=_PACKED)
@@ -75,7 +77,7 @@ class Session:
         return await self.solution(response.solution, task.source, deadline)
 
     async def submit(
-        self, task: Task, request_id: str | None, tags: Tags, ttl: float | None, deadline: Deadline
+        self, task: Task, request_id: RequestId, tags: Tags, ttl: float | None, deadline: Deadline
     ) -> Any:
         request = service.SubmitJobRequest(result_ttl_seconds=ttl)
         _fill_options(request.options, task, request_id, tags)
@@ -218,7 +220,9 @@ def _referred_to(solution: solution_pb2.Solution) -> Iterator[tuple[str, Source]
         yield "experience", StoredExperience(solution.simulation.experience_id)
 
 
-def _fill_options(options: Any, task: Task, request_id: str | None, tags: Tags) -> None:
+def _fill_options(options: Any, task: Task, request_id: RequestId, tags: Tags) -> None:
+    if isinstance(request_id, int | UUID):
+        request_id = str(request_id)
     options.request_id = request_id or secrets.token_hex(16)
     options.skip_cache = not task.cache
     if tags:

@@ -7,6 +7,7 @@ The SDK's logic is written once, as coroutines. Over a BlockingTransport they ne
 import asyncio
 import time
 from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator
+from concurrent.futures import Future
 from functools import wraps
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
@@ -57,9 +58,12 @@ class Transport:
         self._closed = True
 
     def _start(self, method: str, request: Any, timeout: float | None) -> Any:
+        return self._method(method)(request, timeout=timeout, metadata=self._metadata)
+
+    def _method(self, name: str) -> Any:
         if self._closed:
             raise Error("the client is closed")
-        return getattr(self._stub, method)(request, timeout=timeout, metadata=self._metadata)
+        return getattr(self._stub, name)
 
     def _translated(self, failure: Any) -> Error:
         from mdpserve.wire.statuses import DETAILS_KEY, from_status
@@ -109,11 +113,28 @@ class AsyncioTransport(Transport):
     api = grpc.aio
     is_blocking = False
 
+    def __init__(self, endpoint: Endpoint) -> None:
+        super().__init__(endpoint)
+        self._uploader = BlockingTransport(endpoint)
+
     async def call(self, method: str, request: Any, timeout: float | None) -> Any:
         try:
+            if isinstance(request, Iterator):
+                return await self._upload(method, request, timeout)
             return await self._start(method, request, timeout)
         except grpc.RpcError as failure:
             raise self._translated(failure) from None
+
+    async def _upload(self, method: str, requests: Iterator[Any], timeout: float | None) -> Any:
+        """On gRPC's own threads: grpc.aio loses the status of a call that is refused mid-send."""
+        upload = self._uploader._method(method).future(requests, timeout, self._metadata)
+        ended: Future[Any] = Future()
+        ended.set_running_or_notify_cancel()  # so that it can still be set after a cancellation
+        upload.add_done_callback(ended.set_result)
+        try:
+            return (await asyncio.wrap_future(ended)).result()
+        finally:
+            upload.cancel()
 
     async def stream(self, method: str, request: Any, timeout: float | None) -> AsyncGenerator[Any]:
         responses = self._start(method, request, timeout)
@@ -133,6 +154,7 @@ class AsyncioTransport(Transport):
 
     async def close(self) -> None:
         await super().close()
+        await self._uploader.close()
         await self._channel.close()
 
 
