@@ -4,11 +4,13 @@ from dataclasses import dataclass
 
 import click
 
+from mdpserve.errors import InvalidInput
 from mdpserve_worker.logs import LEVELS
 from mdpserve_worker.options import FILE, POSITIVE, SECONDS, flag
 
 _DAY = 86_400.0
 _MIB = 1 << 20
+_LEAST_REDIS_MEMORY = 32 * _MIB  # Redis itself, and the parts of an upload on their way in
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,3 +60,10 @@ class Settings:
 
     # For ms.local(): stop when standard input closes, and then remove this folder.
     attached: str | None = flag(None, "", hidden=True)
+
+    def __post_init__(self) -> None:
+        if self.redis_memory is not None and self.redis_memory < _LEAST_REDIS_MEMORY:
+            raise InvalidInput(
+                f"--redis-memory is in bytes, and must be at least {_LEAST_REDIS_MEMORY}; "
+                f"for 512 MiB, give {512 * _MIB}"
+            )

@@ -94,3 +94,10 @@ def test_two_servers_with_no_data_dir_each_keep_their_own(deployment, tmp_path):
     first.publish("mine", first.solve(machine(), discount=0.9))
     assert not list(second.policies())
     assert len(list(tmp_path.glob("mdpserve/stack-*/appendonlydir"))) == 2
+
+
+def test_megabytes_given_for_bytes_are_refused(deployment, tmp_path):
+    flags = "--listen=127.0.0.1:0", f"--data-dir={tmp_path}", "--redis-memory=512"
+    server = deployment.spawn("server", [BIN / "mdpserve-server", *flags])
+    assert server.popen.wait(60) == 1
+    assert "--redis-memory is in bytes" in server.printed()

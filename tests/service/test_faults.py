@@ -164,3 +164,14 @@ def test_logs_carry_the_job_id_and_no_secret(cluster):
     for process in cluster.server, cluster.worker:
         eventually(lambda p=process: any(entry.get("job_id") == job.id for entry in p.logs()))
     assert not any("s3cret" in process.output.read_text() for process in cluster.processes)
+
+
+def test_a_worker_says_that_it_cannot_reach_redis_and_keeps_trying(deployment):
+    redis = deployment.start_redis()
+    redis.kill()
+    worker = deployment.start_worker()
+    (entry,) = eventually(worker.logs, 380)
+    assert (entry["level"], "cannot reach its Redis" in entry["message"]) == ("warning", True)
+    redis.start()
+    eventually(lambda: "worker ready" in worker.printed())
+    assert "s3cret" not in worker.printed()

@@ -6,14 +6,20 @@ import os
 import platform
 import secrets
 import socket
+import time
+from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import count
 
 import click
 
+from mdpserve.errors import Unavailable
 from mdpserve_worker import logs
 from mdpserve_worker.options import POSITIVE, command, flag
 
 log = logging.getLogger(__name__)
+
+_TRIES_PER_WARNING = 60
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,9 +52,22 @@ def work(settings: Settings) -> None:
     name = settings.name or f"{socket.gethostname()}-{secrets.token_hex(4)}"
     worker = Worker(name, engine_version(), settings.slots or _cores())
     warming.warm_kernels()
+    _wait_for_redis(lambda: store.connection.command("PING"))
     log.info("worker ready", extra={"worker": name, "slots": worker.long_slots})
     slot = Slot(store, worker, settings.model_memory)
     celery_app.run(settings.redis, slot, worker.long_slots + settings.quick_slots)
+
+
+def _wait_for_redis(ping: Callable[[], object]) -> None:
+    """Celery would wait too, but in silence."""
+    for tries in count():
+        try:
+            ping()
+            return
+        except Unavailable as error:
+            if tries % _TRIES_PER_WARNING == 0:
+                log.warning("%s; still trying", error)
+        time.sleep(1)
 
 
 def _keep_freed_memory() -> None:
