@@ -17,6 +17,8 @@ class Content(Generic[Arrays]):
     """Validated arrays and their labels. Two are equal when their ids are."""
 
     kind: ClassVar[str]
+    unused_columns: tuple[str, ...] = ()
+    """Of the table that it was read from. They are no part of the content."""
 
     def __init__(self, arrays: Arrays, states: Labels, actions: Labels) -> None:
         self._arrays: Arrays = arrays

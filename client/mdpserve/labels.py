@@ -4,6 +4,7 @@ import json
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
+from decimal import Decimal
 from functools import cached_property
 from typing import TypeAlias, overload
 
@@ -17,6 +18,7 @@ MAX_LABEL_BYTES = 1024
 MAX_NESTING = 32
 
 _INTEGER = re.compile(r"0|-?[1-9][0-9]*")
+POINTED_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,99})\.[0-9]+([eE][+-]?[0-9]{1,2})?")
 _MAY_BE_ENCODED = frozenset('-0123456789["')
 _compact_json = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False).encode
 
@@ -63,6 +65,13 @@ def as_key(value: object, depth: int = 0) -> Key:
 
 def _from_json(value: object) -> Key:
     return tuple(map(_from_json, value)) if isinstance(value, list) else as_key(value)
+
+
+def unpointed(text: str) -> str:
+    """A whole float as an integer: `3.0` and `3.000e+00` as `3`. Any other text is kept."""
+    if POINTED_NUMBER.fullmatch(text) and (number := Decimal(text)) == int(number):
+        return str(int(number))
+    return text
 
 
 def shown(text: str, limit: int | None = 80) -> str:
@@ -112,12 +121,15 @@ class Labels(Sequence[Key]):
         return list(map(str, range(self._count))) if self._texts is None else self._texts
 
     def find_text(self, text: str) -> int:
-        """The index of a label, or -1. Failing an exact match, `7` finds `"7"` and the reverse."""
+        """The index of a label, or -1.
+
+        Failing an exact match, `7` finds `"7"` and the reverse, and `7.0` finds `7`.
+        """
         index = self._find_exactly(text)
         if index >= 0:
             return index
         key = decode(text)
-        twin = key if isinstance(key, str) else _compact_json(text)
+        twin = unpointed(key) if isinstance(key, str) else _compact_json(text)
         if twin != text:
             index = self._find_exactly(twin)
         if index < 0 and self._texts is not None and not text.isascii():

@@ -4,6 +4,7 @@ import io
 import json
 from pathlib import Path
 
+import polars as pl
 import pytest
 
 import mdpserve as ms
@@ -47,6 +48,52 @@ def test_json_and_csv_hold_the_very_numbers(cli, client):
 def test_a_files_name_gives_its_format(cli):
     assert cli(*SOLVE, "-o", "answer.json").stdout == ""
     assert json.loads(Path("answer.json").read_text())["policy"]["low"] == "order"
+
+
+@pytest.mark.parametrize("name", ["a.tsv", "a.parquet"])
+def test_tsv_and_parquet(cli, name):
+    def written(*words):
+        cli(*words, "-o", name)
+        return pl.read_csv(name, separator="\t") if name == "a.tsv" else pl.read_parquet(name)
+
+    assert dict(written(*SOLVE)["state", "utility"].rows()) == pytest.approx(BEST)
+    assert written("check", "shop.csv")["states"].item() == 2
+    assert written("simulate", *SOLVE[1:], "--policy=uniform")["episodes"].item() == 1000
+    assert written("jobs", "--limit=1")["state"].item() == "succeeded"
+
+
+def test_a_data_file_that_cannot_be_written_is_refused_before_the_job(cli):
+    assert "cannot write .xlsx files" in cli.error(*cli.endless, "-o", "a.xlsx")
+
+
+def test_an_endless_timeout(cli):
+    assert cli.json(*SOLVE, "--timeout=inf", "--no-cache")["utilities"] == pytest.approx(BEST)
+
+
+def test_unused_columns_are_named(cli):
+    Path("m.csv").write_text(HEADER.replace("\n", ",note\n") + "a,go,a,1,1,x\n")
+    for words in ["check"], ["solve", "--discount=0.5"]:
+        assert "Columns not used: 'note'." in cli(*words, "m.csv").stderr
+    assert "not used" not in cli(*SOLVE).stderr
+
+
+def test_a_table_taken_for_the_wrong_kind_says_how_to_read_it(cli):
+    Path("m.csv").write_text("state,action,next_state,reward\na,go,a,1\n")
+    words = "solve", "m.csv", "--discount=0.5"
+    assert "--probability-column none" in cli.error(*words)
+    assert cli.json(*words, "--probability-column=none")["utilities"] == pytest.approx({"a": 2})
+    Path("l.csv").write_text("step,state,action,reward,next_state,prob\n0,a,go,1,a,0.3\n")
+    words = "learn", "l.csv", "--discount=0.5"
+    assert "if it is a log, give --episode-column none" in cli.error(*words)
+    assert cli.json(*words, "--episode-column=none")["utilities"] == pytest.approx({"a": 2})
+
+
+@pytest.mark.parametrize("other", ["2.0", "1.5"])
+def test_a_policy_of_whole_floats_fits_its_model(cli, other):
+    Path("m.csv").write_text(f"{HEADER}0.0,1.0,0.0,1,1\n0.0,{other},0.0,1,3\n")
+    Path("p.csv").write_text("state,action\n0.0,1.0\n")
+    answer = cli.json("evaluate", "m.csv", "--discount=0.5", "--policy=p.csv")
+    assert answer["utilities"] == pytest.approx({"0": 2})
 
 
 def test_infinite_utilities_are_strict_json(cli):
@@ -96,7 +143,10 @@ def test_forms_of_a_policy(cli, name, policy):
     assert cli.json(*EVALUATE, "--policy", name or policy)["utilities"] == pytest.approx(BEST)
 
 
-@pytest.mark.parametrize("saving", [["-o", "s.json"], ["-o", "s.csv"], ["--q", "-o", "s.csv"]])
+@pytest.mark.parametrize(
+    "saving",
+    [["-o", "s.json"], ["-o", "s.csv"], ["--q", "-o", "s.csv"], ["-o", "s.tsv"], ["-o", "s.pq"]],
+)
 @pytest.mark.parametrize(
     "task",
     [

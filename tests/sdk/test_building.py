@@ -275,3 +275,11 @@ def test_summary():
         3,
     ]
     assert summary["notes"] == ["'stop' and 'STOP' look alike, but are different actions"]
+
+
+def test_a_near_miss_of_an_argument_is_named():
+    row = {"state": 0, "action": 0, "next_state": 0, "probability": 1, "reward": 0}
+    with pytest.raises(InvalidInput, match=r"row 0 is a dict.*from_frame"):
+        Model.from_transitions([row])
+    with pytest.raises(InvalidInput, match=r"gymnasium\.make\('Taxi-v4'\)"):
+        Model.from_gymnasium("Taxi-v4")

@@ -132,12 +132,32 @@ def test_a_log_may_record_its_actions_probabilities(read):
         (["episode,t,s,a,r", "1,2,a,go,1", "1,1,a,go,1", "1,2,b,go,1"], "line 2 and line 4"),
         (["episode,t,s,a,r", "1,01/02/2024,a,go,1", "1,02/01/2024,b,go,1"], "day or the month"),
         (["episode,time,s,a,r", "1,9,a,go,1", "1,3,b,go,1"], "may be a duration"),
+        (["episode,week,s,a,r", "1,52,a,go,1", "1,1,b,go,1"], "'week', which may .* come round"),
+        (["episode,s,a,r,is_last", "1,a,go,1,0", "2,a,go,1,0", "1,b,go,1,1"], "'is_last' is true"),
+        (["t,s,a,r,to,lost", "0,a,go,1,b,no", "1,b,go,1,c,yes", "0,a,go,1,b,no"], "'lost' is true"),
         (["episode,t,s,a,r", "1,soon,a,go,1"], "'soon' cannot order"),
     ],
 )
 def test_a_doubtful_log_is_refused_with_its_cause(lines, message, read):
     with pytest.raises(InvalidInput, match=message):
         read(*lines)
+
+
+@pytest.mark.parametrize("name", ["terminate", "is_terminated", "finished"])
+def test_other_names_for_an_ending(name, read):
+    assert read(f"episode,week,s,a,r,{name}", "x,1,a,go,1,0", "x,2,b,go,2,1") == [ENDED]
+
+
+def test_an_unused_flag_is_in_doubt_only_if_it_marks_last_rows():
+    def read(churned, **options):
+        columns = {"episode": 1, "s": ["a", "b"], "a": "go", "r": [1, 2], "churned": churned}
+        return Experience.from_frame(pd.DataFrame(columns), **options)
+
+    with pytest.raises(InvalidInput, match=r"'churned' is true only .* give terminated=None"):
+        read([False, True])
+    assert episodes(read([False, True], terminated="churned")) == [ENDED]
+    for log in read([0, 1], terminated=None), read([1, 1]), read([0, 0]), read([0, 2]):
+        assert (log.arrays.terminated.any(), log.unused_columns) == (False, ("churned",))
 
 
 def test_arrays():

@@ -84,6 +84,28 @@ def test_labels_are_text(read):
     assert model.actions == ["null", "1e3", "true"]
 
 
+@pytest.mark.parametrize("form", ["{:.1f}", "{:.18e}"])
+def test_whole_floats_are_integers(form, read):
+    rows = [(0, -1, 12, 1, 5), (12, 0, 0, 1, 7)]
+    model = read(HEADER + "".join(",".join(map(form.format, row)) + "\n" for row in rows))
+    assert model == Model.from_transitions(rows)
+    assert model.states.find(form.format(12)) == 1
+
+
+def test_whole_floats_among_other_labels_are_text(read):
+    model = read(HEADER + "0.0,1.0,1.0,1,0\n1.0,1.5,end,1,0\n")
+    assert (model.states, model.actions) == (["0.0", "1.0", "end"], ["1.0", "1.5"])
+
+
+@pytest.mark.parametrize("brackets", ["()", "[]"])
+def test_a_tuple_spaced_in_two_ways_is_a_slip(brackets, read):
+    text = HEADER + '"(0, 1)",go,"(0, 1)",1,1\n"(0,1)",stay,"(0, 1)",1,1\n'
+    text = text.translate(str.maketrans("()", brackets))
+    with pytest.raises(InvalidInput, match=r"line 3, column 'state': .*0,1.* looks like .*0, 1"):
+        read(text)
+    assert len(read(text.replace("0,1", "0,2")).states) == 2
+
+
 def test_a_terminated_column(read):
     model = read("state,action,next_state,p,reward,done\n0,go,0,0.5,1,\n0,go,,0.5,2,TRUE\n")
     assert outcomes(model) == [(0, "go", 0, 0.5, 1, False), (0, "go", 0, 0.5, 2, True)]

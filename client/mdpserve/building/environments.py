@@ -23,6 +23,8 @@ Chooser = Callable[[Any], Any]
 
 def model_from_gymnasium(env: Any, declared: Declarations) -> Model:
     """From a toy-text environment's table `P`, or from that table itself."""
+    if isinstance(env, str):
+        raise invalid("env", f"give the environment, not its name: gymnasium.make('{shown(env)}')")
     core = getattr(env, "unwrapped", env)
     table = core if isinstance(core, Mapping) else getattr(core, "P", None)
     if not isinstance(table, Mapping):

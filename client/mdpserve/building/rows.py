@@ -23,6 +23,11 @@ def model_from_rows(rows: Iterable[Sequence[Any]], declared: Declarations) -> Mo
 
 
 def _text_row(index: int, row: Any) -> tuple[Any, ...]:
+    if isinstance(row, dict):  # unpacking it would give its keys
+        raise invalid(
+            "transitions",
+            f"row {index} is a dict, not a tuple; for named columns, give Model.from_frame a frame",
+        )
     try:
         state, action, next_state, probability, reward, *rest = row
         (terminated,) = rest or [False]

@@ -46,7 +46,7 @@ _AS_FLAGS = {
     "tls=True": "--tls",
     "allow_cleartext_token=True": "--allow-cleartext-token",
     "allow_stopped_short": "--allow-stopped-short",
-    "episode=None": "--episode-column none",
+    **{f"{role}=None": f"--{role.replace('_', '-')}-column none" for role in ALIASES},
 }
 
 

@@ -19,7 +19,7 @@ from mdpserve.experience import Experience
 from mdpserve.labels import encode, quoted, shown
 from mdpserve.model import Model
 from mdpserve.stored import Source, StoredExperience, StoredModel
-from mdpserve.tables.headers import ALIASES, MAY_SPAN, MODEL_ROLES, Choices
+from mdpserve.tables.headers import ALIASES, MAY_SPAN, MODEL_ROLES, Choices, listed
 
 _STORED_ID = re.compile(r"(model|log)-[0-9a-f]{32}")
 _EXAMPLES = {name: getattr(examples, name) for name in examples.__all__ if name.islower()}
@@ -35,9 +35,9 @@ class Reading:
     state_rewards: str | None = flag(None, "R(s): a file, or A=1,B=-1.", metavar="VALUES")
     decimal: str | None = flag(None, "The decimal mark, if in doubt.", type=click.Choice(".,"))
 
-    def read(self, file: str, columns: Choices) -> Model | Experience:
+    def read(self, file: str, columns: Choices, output: Output) -> Model | Experience:
         rewards = self.state_rewards
-        return files.read(
+        content = files.read(
             file,
             decimal=self.decimal,
             terminal=inline.labels(self.terminal) if self.terminal else None,
@@ -45,11 +45,14 @@ class Reading:
             state_rewards=None if rewards is None else inputs.values(rewards, "--state-rewards"),
             **columns,
         )
+        if content.unused_columns:
+            output.note(f"Columns not used: {listed(content.unused_columns)}.")
+        return content
 
-    def source(self, file: str, columns: Choices) -> Source:
+    def source(self, file: str, columns: Choices, output: Output) -> Source:
         """The file's content, or what the server holds under this id."""
         if not is_stored_id(file):
-            return self.read(file, columns)
+            return self.read(file, columns, output)
         if columns or self != Reading():
             raise InvalidInput(f"{file} is complete as it is; the flags for reading are for tables")
         return StoredModel(file) if file.startswith("model") else StoredExperience(file)
@@ -112,7 +115,7 @@ def inferred_terminals(source: Source) -> str | None:
 @column_flags()
 def check(file: str, save: str | None, output: Output, reading: Reading, columns: Choices) -> None:
     """Validate a model or a log, and summarise it."""
-    content = reading.read(file, columns)
+    content = reading.read(file, columns, output)
     if save:
         content.save(save)
     output.record(content.summary())

@@ -84,7 +84,7 @@ class InputTable:
             return found
 
     def _keys(self, role: str) -> list[Any]:
-        labels, (indices,) = read_labels(self._cells, role, role)
+        labels, (indices,) = read_labels(self._cells, role, role, partial=True)
         if role == "state":
             self._cells[role].refuse_empty(indices == NOT_LOGGED)
         keys = [*labels, None]  # NOT_LOGGED indexes the last

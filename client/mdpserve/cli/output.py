@@ -1,4 +1,4 @@
-"""Writing answers: as a table for people, or as JSON or CSV for programs."""
+"""Writing answers: as a table for people, or as JSON, CSV, TSV or Parquet for programs."""
 
 import csv
 import io
@@ -15,13 +15,27 @@ import click
 from mdpserve.cli.exits import note
 from mdpserve.cli.flags import Whole, flag, section
 from mdpserve.errors import InvalidInput
+from mdpserve.files import TABLE_SEPARATORS, WORKBOOKS
 from mdpserve.files.cells import spreadsheet_safe
 from mdpserve.labels import shown
 from mdpserve.solution import Solution
 from mdpserve.views.documents import plain, solution_document, to_json
 from mdpserve.views.verdicts import cautions
 
-FORMATS = ("table", "json", "csv")
+FORMATS = ("table", "json", "csv", "tsv")
+_FORMAT_OF_ENDING = {
+    ".json": "json",
+    ".csv": "csv",
+    ".tsv": "tsv",
+    ".parquet": "parquet",
+    ".pq": "parquet",
+}
+# Whoever names such a file expects data in it, and not the table for people.
+_UNWRITTEN_ENDINGS = (
+    *WORKBOOKS,
+    *(".npz", ".npy", ".mat", ".pkl", ".pickle", ".h5", ".hdf5", ".feather", ".arrow"),
+    *(".jsonl", ".ndjson", ".xml", ".yaml", ".yml", ".db", ".sqlite", ".gz", ".zip"),
+)
 PLOT_KINDS = ("utilities", "convergence", "learning")
 _ROWS_ON_SCREEN = 30
 
@@ -45,6 +59,10 @@ class Output:
         """Find out now, and not after hours of work, that the answer has nowhere to go."""
         for file in filter(None, (self._file, self.plot)):
             check_writable(file)
+        if not self.format and self._ending in _UNWRITTEN_ENDINGS:
+            raise InvalidInput(
+                f"cannot write {self._ending} files; end --output in .json, .csv, .tsv or .parquet"
+            )
         if self.step is not None and self._format == "json" and not self.plot:
             raise InvalidInput("JSON has every step; --step is for a table, CSV or a plot")
         if self.plot:
@@ -59,9 +77,20 @@ class Output:
         return None if self.output == "-" else self.output
 
     @property
+    def _ending(self) -> str:
+        return Path(self._file or "").suffix.lower()
+
+    @property
     def _format(self) -> str:
-        suffix = Path(self._file or "").suffix.lower()[1:]
-        return self.format or (suffix if suffix in FORMATS else "table")
+        return self.format or _FORMAT_OF_ENDING.get(self._ending, "table")
+
+    @property
+    def _is_tabular_data(self) -> bool:
+        return f".{self._format}" in TABLE_SEPARATORS
+
+    @property
+    def _separator(self) -> str | None:
+        return TABLE_SEPARATORS.get(f".{self._format}")
 
     @property
     def _on_screen(self) -> bool:
@@ -72,25 +101,29 @@ class Output:
             note(text)
 
     def solution(self, solution: Solution) -> None:
-        if solution.simulation and self._format == "csv":
+        if solution.simulation and self._is_tabular_data:
             self.record(vars(solution.simulation) | {"seed": solution.seed})
         else:
-            self.write(self._solution_text(solution))
+            self.write(self._rendered(solution))
         if self._format != "table" or self._file:
             for caution in cautions(solution):
                 self.note(caution)
         if self.plot:
             solution.plot(self.plot, kind=self.plot_kind, step=self.step or 0)
 
-    def _solution_text(self, solution: Solution) -> str:
+    def _rendered(self, solution: Solution) -> str | bytes:
         if self._format == "json":
             return to_json(solution_document(solution, q=self.q is not False))
-        if self._format == "csv":
-            from mdpserve.views.frames import solution_csv
+        if self._is_tabular_data:
+            from mdpserve.views.frames import solution_csv, solution_frame
 
             # A stochastic policy needs a row for each action.
             q = solution.has("action_probabilities") if self.q is None else self.q
-            return solution_csv(solution, q=q, step=self.step, printable=self._on_screen)
+            if self._separator is None:
+                return _parquet(solution_frame(solution, q=q, step=self.step))
+            return solution_csv(
+                solution, q=q, step=self.step, printable=self._on_screen, separator=self._separator
+            )
         from mdpserve.views.terminal import solution_text
 
         rows = _ROWS_ON_SCREEN if self.rows is None and not self._file else self.rows
@@ -103,7 +136,7 @@ class Output:
         """One thing's fields. In a table they run down the page."""
         if self._format == "json":
             self.write(to_json(plain(values)))
-        elif self._format == "csv":
+        elif self._is_tabular_data:
             self.records([flat := dict(_flattened(values))], list(flat))
         else:
             cells = {name: text for name, value in _flattened(values) if (text := _cell(value))}
@@ -111,13 +144,16 @@ class Output:
             self.write("".join(f"{name:{width}}  {text}\n" for name, text in cells.items()))
 
     def records(self, rows: Sequence[Mapping[str, Any]], names: Sequence[str]) -> None:
-        """JSON has every field; a table or CSV, those named."""
+        """JSON has every field; the other formats, those named."""
         if self._format == "json":
             self.write(to_json(plain(rows)))
-        elif self._format == "csv":
+        elif self._format == "parquet":
+            self.write(_parquet({name: [_datum(row[name]) for row in rows] for name in names}))
+        elif self._separator:
             text = io.StringIO()
             cells = ([self._csv_cell(row[name]) for name in names] for row in rows)
-            csv.writer(text, lineterminator="\n").writerows([names, *cells])
+            writer = csv.writer(text, delimiter=self._separator, lineterminator="\n")
+            writer.writerows([names, *cells])
             self.write(text.getvalue())
         else:
             from mdpserve.views.terminal import table_text
@@ -125,21 +161,22 @@ class Output:
             self.write(table_text({n: [_cell(row[n]) for row in rows] for n in names}) + "\n")
 
     def _csv_cell(self, value: Any) -> Any:
-        if value is None or isinstance(value, int | float | datetime):
-            return value
-        text = spreadsheet_safe(_joined(value, str))
+        if not isinstance(datum := _datum(value), str):
+            return datum
+        text = spreadsheet_safe(datum)
         return shown(text, limit=None) if self._on_screen else text
 
-    def write(self, text: str) -> None:
+    def write(self, content: str | bytes) -> None:
+        data = content.encode() if isinstance(content, str) else content
         if self._file:
             try:
-                Path(self._file).write_bytes(text.encode())
+                Path(self._file).write_bytes(data)
             except OSError as error:
                 raise InvalidInput(f"cannot write {self._file}: {error.strerror}") from None
         elif self._format == "table":
-            click.echo(text, nl=False)
+            click.echo(content, nl=False)
         else:
-            click.echo(text.encode(), nl=False)  # data is UTF-8, whatever the locale
+            click.echo(data, nl=False)  # data is UTF-8, whatever the locale
 
 
 def check_writable(file: str) -> None:
@@ -153,6 +190,18 @@ def check_writable(file: str) -> None:
 def _flattened(values: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
     for name, value in values.items():
         yield from value.items() if name == "limits" else [(name, value)]
+
+
+def _parquet(columns: Any) -> bytes:
+    import polars as pl
+
+    pl.DataFrame(columns, strict=False).write_parquet(file := io.BytesIO())
+    return file.getvalue()
+
+
+def _datum(value: Any) -> Any:
+    is_scalar = value is None or isinstance(value, int | float | datetime)
+    return value if is_scalar else _joined(value, str)
 
 
 def _cell(value: Any) -> str:

@@ -25,6 +25,7 @@ from mdpserve.cli.server import Connection, connection_flags
 from mdpserve.cli.settings import settings_flags
 from mdpserve.client import Client
 from mdpserve.errors import DeadlineExceeded, InvalidInput, JobFailed
+from mdpserve.experience import Experience
 from mdpserve.jobs import Job
 from mdpserve.tables.headers import Choices
 from mdpserve.tasks import Evaluate, Learn, Simulate, Solve, Task
@@ -106,7 +107,12 @@ class _Run:
             )
 
     def _task(self, ready: Callable[[], Client]) -> Task:
-        source = self.reading.source(self.file, self.columns)
+        source = self.reading.source(self.file, self.columns, self.output)
+        if isinstance(source, Experience) and self.kind in (Solve, Simulate):
+            raise InvalidInput(
+                f"{self.file} reads as a log, and {self.kind.kind} needs a model; use learn or, if "
+                "it is a model's table with every outcome certain, give --probability-column none"
+            )
         if terminals := inferred_terminals(source):
             self.output.note(terminals)
 

@@ -15,7 +15,7 @@ from mdpserve.errors import InvalidInput
 from mdpserve.experience import Experience
 from mdpserve.labels import Key, shown
 from mdpserve.model import Model, Start
-from mdpserve.tables.headers import Choices, holds_log
+from mdpserve.tables.headers import Choices, holds_log, may_hold_log
 from mdpserve.validation.faults import invalid
 
 __all__ = ["read", "read_as", "save"]
@@ -92,7 +92,14 @@ def _read_table(
     with polars_errors_explained():
         table = open_table(path, columns)
         if kind is Model or (kind is None and not holds_log(table.names, columns)):
-            return model_from_table(table, columns, declared, decimal)
+            try:
+                return model_from_table(table, columns, declared, decimal)
+            except InvalidInput as error:
+                bad_sums = any(each.field == "probabilities" for each in error.violations)
+                if kind is Model or not (bad_sums and may_hold_log(table.names, columns)):
+                    raise
+                advice = "It was read as a model; if it is a log, give episode=None"
+                raise InvalidInput(f"{error}\n{advice}", error.violations) from None
         if declared != Declarations():
             raise invalid("file", "this is a log; terminal, start and state_rewards are for models")
         return experience_from_table(table, columns, decimal)

@@ -66,6 +66,9 @@ class DelimitedTable:
             )
         return {position: frame[str(position)] for position in roles}
 
+    def head(self, position: int, rows: int) -> pl.Series:
+        return self._scan({}).select(str(position)).head(rows).collect().to_series()
+
     def place(self, row: int) -> str:
         breaks = 0 if self._breaks_in_cells is None else self._breaks_in_cells[: int(row)].sum()
         return f"line {self._header_lines + 1 + row + int(breaks)}"

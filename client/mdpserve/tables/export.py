@@ -13,7 +13,7 @@ from mdpserve.experience import Experience
 from mdpserve.files.cells import spreadsheet_safe
 from mdpserve.labels import Labels, quoted
 from mdpserve.model import Model
-from mdpserve.tables.labels import tidy
+from mdpserve.tables.labels import are_whole_floats, spacing_twins, tidy
 from mdpserve.validation.faults import invalid
 from mdpserve.validation.slips import lookalikes
 
@@ -84,6 +84,8 @@ def write_table(content: Model | Experience, file: IO[bytes], separator: str | N
         if separator is not None:
             _check_no_lookalikes(content)
         frame = experience_frame(content, spell)
+    _check_no_whole_floats(content.states, frame["state"], frame["next_state"])
+    _check_no_whole_floats(content.actions, frame["action"])
     if separator is None:
         frame.write_parquet(file)
     else:
@@ -104,17 +106,26 @@ def _check_labels_survive(labels: Labels, in_text: bool) -> None:
             f"the label {quoted(texts.filter(changed)[0])}, since reading one trims spaces, "
             "composes accents and changes line ends"
         )
-    whole = texts.str.contains(r"^-?[0-9]+$")
-    pointed = texts.str.contains(r"^-?[0-9]+\.0+$")
-    if whole.any() and pointed.any() and (whole | pointed).all():
-        raise _cannot_hold("labels written as both 3 and 3.0, which are read as the same")
+    if in_text:
+        _check_not_twins(labels, spacing_twins(labels))
+
+
+def _check_no_whole_floats(labels: Labels, *columns: pl.Series) -> None:
+    """Only the labels that the columns use are read back."""
+    has_floats = any("." in text for text in labels.texts or ())
+    if has_floats and are_whole_floats(pl.concat(columns).drop_nulls().unique()):
+        raise _cannot_hold("labels that are all whole numbers but written as 3.0, which reads as 3")
 
 
 def _check_no_lookalikes(log: Experience) -> None:
     for labels in log.states, log.actions:
-        if twins := next(lookalikes(labels), None):
-            both = " and ".join(quoted(labels.text(index)) for index in twins)
-            raise _cannot_hold(f"both {both}, since one would be read as a slip for the other")
+        _check_not_twins(labels, next(lookalikes(labels), None))
+
+
+def _check_not_twins(labels: Labels, twins: tuple[int, int] | None) -> None:
+    if twins:
+        both = " and ".join(quoted(labels.text(index)) for index in twins)
+        raise _cannot_hold(f"both {both}, since one would be read as a slip for the other")
 
 
 def _check_table_holds(model: Model) -> None:

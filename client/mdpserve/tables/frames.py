@@ -1,6 +1,7 @@
 """Tables in memory: polars and pandas frames, and mappings from names to arrays."""
 
 from collections.abc import Mapping
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -46,6 +47,11 @@ class FrameTable:
             lengths = ", ".join(f"{shown(self.names[i])} {len(s)}" for i, s in loaded.items())
             raise invalid("rows", f"the columns differ in length: {lengths}")
         return loaded
+
+    def head(self, position: int, rows: int) -> pl.Series:
+        column = self._columns[position]
+        cells = islice(column, rows) if np.iterable(column) else ()
+        return pl.Series([shown(str(cell)) for cell in cells], dtype=pl.String)
 
     def place(self, row: int) -> str:
         return f"row {row}"

@@ -21,11 +21,12 @@ ALIASES = {
     "stateprime successor nextobs nextobservation nextobservations",
     "probability": "p prob probabilities chance transitionprobability transitionprob",
     "reward": "r",
-    "terminated": "terminal terminals isterminal terminations",
-    "done": "isdone",
+    "terminated": "terminal terminals isterminal terminations termination terminate isterminated",
+    "done": "isdone episodedone finished isfinished",
     "truncated": "timeout timeouts istruncated truncations",
     "episode": "episodeid ep episodeindex episodenumber trajectory trajectoryid trial",
-    "order": "step t timestep stepindex stepnumber timestamp ts datetime date time",
+    "order": "step t timestep stepindex stepnumber stepid timestamp ts datetime date time "
+    "period week",
 }
 MODEL_ROLES = ("state", "action", "next_state", "probability", "reward", "terminated", "done")
 LOG_ROLES = tuple(role for role in ALIASES if role != "probability")
@@ -70,14 +71,14 @@ class Header:
         return role in self.positions
 
     @property
-    def unused(self) -> list[str]:
-        """The columns that play no role, apart from a data frame's index."""
+    def unused(self) -> dict[int, str]:
+        """The columns that play no role, by position, apart from a data frame's index."""
         used = {position for positions in self.positions.values() for position in positions}
-        return [
-            name
+        return {
+            position: name
             for position, name in enumerate(self.names)
             if position not in used and not re.fullmatch(r"(unnamed\d+|index)?", plain(name))
-        ]
+        }
 
     def require(self, *roles: str) -> None:
         for role in roles:
@@ -88,6 +89,8 @@ class Header:
         advice = f"rename a column, or name the one to use as {role}"
         if role == "reward" and any(plain(name) in ("cost", "costs") for name in self.names):
             advice = "to use the costs, name their column as reward and minimize"
+        if role == "probability":
+            advice += ", or give probability=None if every outcome is certain"
         return invalid(role, f"there is no {role} column among {listed(self.names)}; {advice}")
 
 
@@ -166,3 +169,9 @@ def holds_log(names: Sequence[str], choices: Choices) -> bool:
             "name the column to use as one of them",
         )
     return True
+
+
+def may_hold_log(names: Sequence[str], choices: Choices) -> bool:
+    """Whether a table that passes for a model also has a column that is usual in logs."""
+    header = match_header(names, tuple(ALIASES), choices)
+    return any(role in header for role in ("order", "terminated", "done"))

@@ -9,7 +9,7 @@ import polars as pl
 from mdpserve.arrays import Flags, Indices
 from mdpserve.building.values import indexed
 from mdpserve.files.cells import without_guard
-from mdpserve.labels import Labels, decode, encode, shown
+from mdpserve.labels import POINTED_NUMBER, Labels, decode, encode, quoted, shown, unpointed
 from mdpserve.tables.table import Cells, Column, categories, computed, trimmed
 from mdpserve.validation.faults import invalid
 
@@ -93,34 +93,68 @@ def _as_tuples(columns: Sequence[Column], parts: Sequence[Coded]) -> Coded:
     return Coded(pl.Series(texts, dtype=pl.String), codes)
 
 
-def _restore_integers(part: Coded, twin: Coded) -> Coded:
-    """pandas saves a next_state column with gaps as 3.0, where the state column has 3."""
-
-    def all_match(coded: Coded, pattern: str) -> bool:
-        return coded.texts.str.contains(f"^({pattern})?$").all()
-
-    if all_match(part, r"-?[0-9]+\.0+") and all_match(twin, "-?[0-9]+"):
-        return Coded(part.texts.str.replace(r"\.0+$", ""), part.codes)
-    return part
+def are_whole_floats(texts: pl.Series) -> bool:
+    """Whether these are all integers, with some or all written as floats."""
+    pointed = texts.filter(~texts.str.contains("^(-?[0-9]+)?$"))
+    if pointed.is_empty() or not pointed.str.contains(f"^{POINTED_NUMBER.pattern}$").all():
+        return False
+    return all(unpointed(text) != text for text in pointed)
 
 
-def read_labels(cells: Cells, noun: str, *roles: str) -> tuple[Labels, list[Indices]]:
-    """The labels that the roles share, and each role's indices, NOT_LOGGED where it is empty."""
+def _restore_integers(twins: Sequence[Coded]) -> Sequence[Coded]:
+    """numpy saves integers as floats, and so does pandas in a column with gaps."""
+    if not are_whole_floats(pl.concat(part.texts for part in twins)):
+        return twins
+    return [Coded(pl.Series(map(unpointed, p.texts), dtype=pl.String), p.codes) for p in twins]
+
+
+def spacing_twins(labels: Labels) -> tuple[int, int] | None:
+    """The indices of two labels such as `(0, 1)` and `(0,1)`, if there are any."""
+    texts = pl.Series(labels.texts or [], dtype=pl.String)
+    if not texts.str.contains(r"^[(\[].*(, | ,)").any():
+        return None
+    tight = texts.str.replace_all(" *, *", ",")
+    if (repeats := (tight.str.contains(r"^[(\[]") & ~tight.is_first_distinct())).any():
+        second = repeats.arg_true()[0]
+        return (tight == tight[second]).arg_true()[0], second
+    return None
+
+
+def refuse_slip(
+    labels: Labels, twins: tuple[int, int] | None, columns: list[Column], indices: list[Indices]
+) -> None:
+    """Refuse the rows that have the rarer of two spellings."""
+    if twins:
+        rare, usual = sorted(twins, key=lambda i: sum(np.count_nonzero(c == i) for c in indices))
+        problem = (
+            f"{quoted(labels.text(rare))} looks like {quoted(labels.text(usual))}; spell them "
+            "alike or, if they really differ, bring the table as a frame or as Parquet"
+        )
+        for column, found in zip(columns, indices, strict=True):
+            column.refuse(found == rare, lambda _: problem)
+
+
+def read_labels(
+    cells: Cells, noun: str, *roles: str, partial: bool = False
+) -> tuple[Labels, list[Indices]]:
+    """The labels that the roles share, and each role's indices, NOT_LOGGED where it is empty.
+
+    `partial` labels are only some of a model's, so their `1.0` may stand beside an unseen `1.5`.
+    """
     columns = [cells.columns[role] for role in roles]
-    guarded = cells.separator is not None
-    parts = [[_tidied(_coded(column.cells), guarded) for column in each] for each in columns]
-    if len(parts) == 2 and len(parts[0]) == len(parts[1]):
-        twins = list(zip(*parts, strict=True))
-        parts = [
-            [_restore_integers(state, target) for state, target in twins],
-            [_restore_integers(target, state) for state, target in twins],
-        ]
-    elif len(parts) == 2:
+    is_text = cells.separator is not None
+    parts: list[Sequence[Coded]] = [[_tidied(_coded(c.cells), is_text) for c in r] for r in columns]
+    if len(parts[0]) != len(parts[-1]):
         widths = f"{len(parts[0])} and {len(parts[1])}"
         raise invalid(roles[1], f"state and next_state span {widths} columns; they must match")
+    if not partial:
+        parts = list(zip(*map(_restore_integers, zip(*parts, strict=True)), strict=True))
     coded = [_as_tuples(*role) for role in zip(columns, parts, strict=True)]
     labels, positions = indexed(noun, [each.texts.to_list() for each in coded])
-    return labels, [where[each.codes] for where, each in zip(positions, coded, strict=True)]
+    indices = [where[each.codes] for where, each in zip(positions, coded, strict=True)]
+    if is_text:
+        refuse_slip(labels, spacing_twins(labels), [each[0] for each in columns], indices)
+    return labels, indices
 
 
 def read_episodes(cells: Cells) -> Indices:
@@ -132,13 +166,20 @@ def read_episodes(cells: Cells) -> Indices:
     return parts[0].codes if len(parts) == 1 else _combinations(parts)[1]
 
 
+def _truth_words(texts: pl.Series) -> pl.Series:
+    return trimmed(texts).str.to_lowercase().str.replace(r"^([01])([.,]0*)?(e[+-]?0+)?$", "$1")
+
+
+def are_flags(cells: pl.Series) -> bool:
+    return _truth_words(cells.unique()).is_in(TRUE_WORDS + FALSE_WORDS).all()
+
+
 def read_flags(cells: Cells, role: str) -> Flags:
     """A column of truth values. An empty cell is false, as is every row without the column."""
     if role not in cells:
         return np.zeros(cells.row_count, np.bool_)
     coded = _coded(cells[role].cells)
-    words = trimmed(coded.texts).str.to_lowercase()
-    words = words.str.replace(r"^([01])([.,]0*)?(e[+-]?0+)?$", "$1")
+    words = _truth_words(coded.texts)
     if (unknown := ~words.is_in(TRUE_WORDS + FALSE_WORDS)).any():
         cells[role].refuse(
             coded.rows_where(unknown), lambda text: f"'{shown(text)}' is neither true nor false"

@@ -1,33 +1,46 @@
 """A log from a table with one row for each step."""
 
+from dataclasses import replace
+
 import numpy as np
 
-from mdpserve.arrays import NOT_LOGGED, Flags, Indices
+from mdpserve.arrays import NOT_LOGGED, Flags
 from mdpserve.building.steps import Steps, experience_from_steps
 from mdpserve.experience import Experience
-from mdpserve.labels import Labels, quoted
+from mdpserve.labels import shown
 from mdpserve.tables.headers import LOG_ROLES, Choices, Header, listed, match_header
-from mdpserve.tables.labels import read_episodes, read_flags, read_labels
+from mdpserve.tables.labels import (
+    are_flags,
+    read_episodes,
+    read_flags,
+    read_labels,
+    refuse_slip,
+)
 from mdpserve.tables.numbers import check_rewards, read_numbers
 from mdpserve.tables.order import in_order
-from mdpserve.tables.table import Cells, Column, Table, load_cells
+from mdpserve.tables.table import Cells, Table, load_cells, trimmed
 from mdpserve.validation.faults import invalid
 from mdpserve.validation.slips import lookalikes
+
+_SAMPLED_ROWS = 200
 
 
 def experience_from_table(table: Table, choices: Choices, decimal: str | None = None) -> Experience:
     header = match_header(table.names, LOG_ROLES, choices)
     header.require("state", "action", "reward")
     _check_rows_can_be_linked(header)
-    cells = load_cells(table, header)
+    suspects = _possible_endings(table, header)
+    cells = load_cells(table, replace(header, positions=header.positions | suspects))
 
     state_roles = [role for role in ("state", "next_state") if role in cells]
     states, (sources, *targets) = read_labels(cells, "state", *state_roles)
     cells["state"].refuse_empty(sources == NOT_LOGGED)
     actions, (moves,) = read_labels(cells, "action", "action")
     if cells.separator is not None:
-        _refuse_slips(states, [cells[role] for role in state_roles], [sources, *targets])
-        _refuse_slips(actions, [cells["action"]], [moves])
+        # In a model, a label typed in two ways breaks a sum. In a log, nothing else would show it.
+        state_columns = [cells[role] for role in state_roles]
+        refuse_slip(states, next(lookalikes(states), None), state_columns, [sources, *targets])
+        refuse_slip(actions, next(lookalikes(actions), None), [cells["action"]], [moves])
     (rewards,) = read_numbers([cells["reward"]], cells.separator, decimal)
     rewards[(moves == NOT_LOGGED) & np.isnan(rewards)] = 0
     check_rewards(cells["reward"], rewards)
@@ -41,7 +54,11 @@ def experience_from_table(table: Table, choices: Choices, decimal: str | None = 
     )
     if "order" in cells:
         steps = in_order(steps, cells, "order" in choices, decimal)
-    return experience_from_steps(steps, states, actions, cells.place)
+    for role in suspects:
+        _refuse_unnamed_ending(steps, cells, role)
+    log = experience_from_steps(steps, states, actions, cells.place)
+    log.unused_columns = tuple(header.unused.values())
+    return log
 
 
 def _check_rows_can_be_linked(header: Header) -> None:
@@ -50,21 +67,39 @@ def _check_rows_can_be_linked(header: Header) -> None:
     if not linked and header.unused:
         raise invalid(
             "episode",
-            f"there is no episode or next_state column; if one of {listed(header.unused)} is "
-            "either, name it, or give episode=None to read the rows as one run of steps",
+            "there is no episode or next_state column; if one of "
+            f"{listed(header.unused.values())} is either, name it, or give episode=None to read "
+            "the rows as one run of steps",
         )
 
 
-def _refuse_slips(labels: Labels, columns: list[Column], indices: list[Indices]) -> None:
-    """In a model, a label typed in two ways breaks a sum. In a log, nothing else would show it."""
-    if twins := next(lookalikes(labels), None):
-        rare, usual = sorted(twins, key=lambda i: sum(np.count_nonzero(c == i) for c in indices))
-        problem = (
-            f"{quoted(labels.text(rare))} looks like {quoted(labels.text(usual))}; spell them "
-            "alike or, if they really differ, bring the log as a frame or as Parquet"
+def _possible_endings(table: Table, header: Header) -> dict[str, list[int]]:
+    """If no column says how episodes end, a role for each unused one that begins with flags."""
+    endings = {"terminated", "done", "truncated"}
+    if endings & {*header.positions, *header.choices}:
+        return {}
+    heads = {position: trimmed(table.head(position, _SAMPLED_ROWS)) for position in header.unused}
+    return {
+        f"unused {i}": [i] for i, head in heads.items() if (head != "").any() and are_flags(head)
+    }
+
+
+def _refuse_unnamed_ending(steps: Steps, cells: Cells, role: str) -> None:
+    """To ignore such a column would take episodes that ended for ones that were cut off."""
+    if not are_flags(cells[role].cells):
+        return
+    steps, flags = steps.grouped(), read_flags(cells, role)
+    flags = flags if steps.origins is None else flags[steps.origins]
+    targets = steps.next_states[:-1]
+    goes_on = steps.shares_episode_with_next() & ~steps.truncated[:-1]
+    goes_on &= (targets == NOT_LOGGED) | (targets == steps.states[1:])
+    if flags.any() and goes_on.any() and not (flags[:-1] & goes_on).any():
+        raise invalid(
+            "terminated",
+            f"column '{shown(cells[role].name)}' is true only on episodes' last rows; name it as "
+            "terminated if nothing follows those rows, or give terminated=None if every episode "
+            "was cut off",
         )
-        for column, found in zip(columns, indices, strict=True):
-            column.refuse(found == rare, lambda _: problem)
 
 
 def _endings(cells: Cells) -> tuple[Flags, Flags]:

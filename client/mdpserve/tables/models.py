@@ -52,13 +52,15 @@ def model_from_table(
         sources, moves, targets, probabilities, rewards, terminated, states, actions
     )
     try:
-        return declared.model(arrays, states, actions)
+        model = declared.model(arrays, states, actions)
     except InvalidInput as error:
         if any(violation.field == "probabilities" for violation in error.violations):
             _refuse_sums(
                 numeric[-1], sources.astype(np.int64) * len(actions) + moves, probabilities
             )
         raise
+    model.unused_columns = tuple(header.unused.values())
+    return model
 
 
 def _refuse_sums(column: Column, pair_keys: NDArray[np.int64], probabilities: Floats) -> None:

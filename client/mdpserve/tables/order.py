@@ -20,6 +20,7 @@ DATE_FORMATS = (
     *("%d %b %Y", "%d-%b-%Y", "%b %d, %Y"),
 )
 TIME_FORMATS = ("", " %H:%M", " %H:%M:%S%.f", " %I:%M %p", " %I:%M:%S %p")
+_DOUBTFUL_NAMES = ("time", "period", "week")
 
 
 def in_order(steps: Steps, cells: Cells, named: bool, decimal: str | None) -> Steps:
@@ -47,11 +48,12 @@ def in_order(steps: Steps, cells: Cells, named: bool, decimal: str | None) -> St
         no_help = len(ties) and has_next_states and steps.episodes is None
         if no_help or np.array_equal(rows, as_given):
             return given
-        if plain(name) == "time" and keys[-1].dtype.is_numeric():
+        if plain(name) in _DOUBTFUL_NAMES and keys[-1].dtype.is_numeric():
             raise invalid(
                 "order",
-                f"the rows are not in order of '{shown(name)}', which may be a duration; "
-                "name it as order to sort by it, or give order=None to keep the rows as they are",
+                f"the rows are not in order of '{shown(name)}', which may be a duration or come "
+                "round again; name it as order to sort by it, or give order=None to keep the rows "
+                "as they are",
             )
     if not has_next_states:
         refuse(

@@ -25,6 +25,9 @@ class Table(Protocol):
     def load(self, roles: Mapping[int, str]) -> dict[int, pl.Series]:
         """The columns at these positions, each in a type that suits its role."""
 
+    def head(self, position: int, rows: int) -> pl.Series:
+        """A column's first cells as text, without the cost of loading it."""
+
     def place(self, row: int) -> str:
         """Where a row is, such as `line 7`."""
 

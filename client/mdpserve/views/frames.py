@@ -12,18 +12,21 @@ from mdpserve.tables.export import Spelling, guarded, spelled, typed
 from mdpserve.views.rows import ACTION_COLUMNS, columns
 
 
-def solution_frame(solution: Solution, *, q: bool = False, library: str = "polars") -> Any:
+def solution_frame(
+    solution: Solution, *, q: bool = False, step: int | None = None, library: str = "polars"
+) -> Any:
     if library not in ("polars", "pandas"):
         raise InvalidInput(f"library must be 'polars' or 'pandas', not {shown(repr(library))}")
-    frame = _frame(solution, q, typed)
+    frame = _frame(solution, q, typed, step)
     return frame if library == "polars" else _in_pandas(frame)
 
 
 def solution_csv(
-    solution: Solution, *, q: bool = False, step: int | None = None, printable: bool = False
+    solution: Solution, *, q: bool, step: int | None, printable: bool, separator: str
 ) -> str:
     """No label is a formula to a spreadsheet. `printable` escapes control characters too."""
-    return _frame(solution, q, _escaped if printable else guarded, step).write_csv()
+    frame = _frame(solution, q, _escaped if printable else guarded, step)
+    return frame.write_csv(separator=separator)
 
 
 def _escaped(labels: Labels) -> pl.Series:
