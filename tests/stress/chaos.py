@@ -34,7 +34,7 @@ def mixed_tasks(count, rng):
                 ms.Learn(model, method="sarsa", steps=10**6, seed=seed, **options),
                 ms.Learn(machine(), method="q_learning", steps=2 * 10**8, seed=seed, **options),
             ],
-            [40, 20, 10, 25, 5],
+            [40, 20, 10, 18, 12],
         )[0]
 
 
