@@ -1,10 +1,13 @@
 """A run that is saved and restored at any step learns what an unbroken one does, bit for bit."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 import mdpserve as ms
 from mdpserve_worker.engine import Unattended
+from mdpserve_worker.learning import rehearsal
 from mdpserve_worker.learning.learners import learner_for
 from mdpserve_worker.learning.logs.counted import CountedLog
 from mdpserve_worker.learning.logs.replay import QReplay, TdReplay
@@ -56,3 +59,15 @@ def test_on_a_log(method, kind):
     log = ms.Experience.from_arrays(states, actions, rewards, episode=np.arange(210) // 7)
     settings = LearnSettings(criterion=Criterion(discount=0.9), method=method, on_log=True)
     assert_breaks_change_nothing(lambda: kind(CountedLog(log.arrays, 4, settings), None))
+
+
+def test_rehearsing_episodes_changes_nothing(monkeypatch):
+    def learned():
+        settings = LearnSettings(criterion=Criterion(discount=0.9), method="sarsa")
+        learner = learner_for(case("aima_4x3_4e").arrays, replace(settings, max_episode_steps=9))
+        learner.advance(STEPS, STEPS)
+        return learner.table.averaged.tobytes(), len(learner._walkers.keys)
+
+    plain, walkers = learned()
+    monkeypatch.setattr(rehearsal, "_CACHED_TRANSITIONS", 0)
+    assert (walkers, learned()) == (0, (plain, 8))

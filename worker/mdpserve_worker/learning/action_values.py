@@ -11,7 +11,6 @@ from mdpserve_worker.jit import inlined, prefetch, step_kernel, unsigned
 from mdpserve_worker.learning.chance import (
     ACTION,
     COIN,
-    FIRST_ACTION,
     OUTCOME,
     START,
     random_bits,
@@ -27,6 +26,7 @@ from mdpserve_worker.learning.exploration import (
     ranked,
     update_novelty,
 )
+from mdpserve_worker.learning.rehearsal import Walkers, rehearse
 from mdpserve_worker.learning.trail import (
     UNSET,
     Rules,
@@ -89,29 +89,35 @@ def act(
     table: Table,
     novelty: Ranked,
     outcome_counts: Floats,  # [T], or empty if nothing needs them
+    walkers: Walkers,
     rules: Rules,
     trails: NDArray[Any],
     steps: int,
     episodes: int,
 ) -> None:
     """Go on until the trail has this many steps or episodes."""
-    trail, q, key = trails[0], table.q, rules.key
+    trail, q = trails[0], table.q
     step, state, pair = trail.steps, unsigned(trail.state), unsigned(trail.pair)
-    dice = random_bits(key, step, OUTCOME)
+    key = random_bits(rules.key, trail.episodes, START)  # its own, so that it can be rehearsed
+    dice = random_bits(key, trail.age, OUTCOME)
     while step < steps and trail.episodes < episodes:
         if trail.age == 0:
             begin_episode(trail)
             trail.is_scouting = rules.exploration == OPTIMISTIC and 2 * trail.scouted_steps < step
-            state = first_state(world, random_bits(key, step, START))
-            pair = choose(q, rules, trail, state, random_bits(key, step, FIRST_ACTION))
+            if len(walkers.keys) and trail.episodes % len(walkers.keys) == 0:
+                rehearse(walkers, world, q, novelty, (table.visits, table.averaged), rules, trail)
+            key = random_bits(rules.key, trail.episodes, START)
+            state = first_state(world, random_bits(key, 0, START))
+            dice = random_bits(key, 0, OUTCOME)
+            pair = choose(q, rules, trail, state, random_bits(key, 0, ACTION))
             pair = novelty.best[state] if trail.is_scouting else pair
 
         outcome, following, reward = take_step(world, pair, dice)
-        dice = random_bits(key, step + 1, OUTCOME)
-        is_over, bits = world.is_over[following], random_bits(key, step, ACTION)
+        dice = random_bits(key, trail.age + 1, OUTCOME)
+        is_over, bits = world.is_over[following], random_bits(key, trail.age + 1, ACTION)
         if len(outcome_counts):
             outcome_counts[outcome] += 1
-        next_pair, half = pair, int(unsigned(random_bits(key, step, COIN)) & 1)
+        next_pair, half = pair, int(unsigned(random_bits(key, trail.age, COIN)) & 1)
         if is_over:
             later = world.final_worth[following]
         else:

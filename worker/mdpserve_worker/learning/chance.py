@@ -16,7 +16,7 @@ Slots: TypeAlias = NDArray[np.uint32]
 """[T, 4] Walker's alias tables. A slot has both of its next states, to save a cache miss."""
 _THRESHOLD, _ALIAS, _OWN_STATE, _ALIAS_STATE = range(4)
 
-OUTCOME, ACTION, START, FIRST_ACTION, COIN = range(5)
+OUTCOME, ACTION, START, COIN = range(4)
 """The independent draws that one step may need."""
 
 

@@ -18,6 +18,7 @@ from mdpserve_worker.learning.exploration import OPTIMISTIC, default_epsilon, fi
 from mdpserve_worker.learning.fitting import Fit
 from mdpserve_worker.learning.free_loops import FreeLoops
 from mdpserve_worker.learning.learner import Earlier, Lesson, State
+from mdpserve_worker.learning.rehearsal import walkers_for
 from mdpserve_worker.learning.sampling import Sampler
 from mdpserve_worker.learning.settings import LearnSettings
 from mdpserve_worker.planning.problem import pick
@@ -36,10 +37,11 @@ class Control(Sampler):
         if is_optimistic:
             rank_all(self.novelty)
         self.counts = np.zeros(model.transition_count if self._needs_counts() else 0)
+        self._walkers = walkers_for(self.world, self.rules)
         self._set_epsilon()
 
     def advance(self, steps: int, episodes: int) -> None:
-        tables = self.table, self.novelty, self.counts
+        tables = self.table, self.novelty, self.counts, self._walkers
         act(self.world, *tables, self.rules, self.trails, steps, episodes)
 
     def review(self, monitor: Monitor) -> bool:

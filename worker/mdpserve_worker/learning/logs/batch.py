@@ -87,20 +87,26 @@ def direct_estimates(counted: CountedLog, monitor: Monitor) -> Lesson:
     is_cut = last < tally.state_count
     returns += weights * (last > tally.state_count) * counted.assumed.unknown_value
     weights *= is_cut
-    pair_count, is_far = len(tally.visits), weights > 0
-    going_on = Sightings(
-        log.states, log.actions, last, np.zeros_like(is_cut), weights, weights * returns
-    ).where(is_far)
-    stopping = Sightings(
-        tally.pair_states,
-        tally.pair_actions,
-        tally.pair_states,
-        np.ones(pair_count, np.bool_),
-        sums(counted.pairs, 1 - weights, pair_count),
-        sums(counted.pairs, (1 - weights) * returns, pair_count),
+    # Rows seldom share a pair and a last state, so they are only sorted, not counted together.
+    pair_count, far = len(tally.visits), np.flatnonzero(weights)
+    keys = np.sort(counted.pairs[far].astype(np.int64) << 32 | far)
+    far, pairs = keys.astype(np.int32), (keys >> 32).astype(np.int32)
+    every_pair = np.arange(pair_count, dtype=np.int32)
+    places, going_on = np.searchsorted(pairs, every_pair), weights[far]
+    steps = replace(  # each pair has one outcome that stops, and then those that go on
+        tally,
+        pairs=np.insert(pairs, places, every_pair),
+        next_states=np.insert(last[far], places, tally.pair_states),
+        terminated=np.insert(np.zeros(len(far), np.bool_), places, True),
+        counts=np.insert(going_on, places, sums(counted.pairs, 1 - weights, pair_count)),
+        reward_sums=np.insert(
+            going_on * returns[far],
+            places,
+            sums(counted.pairs, (1 - weights) * returns, pair_count),
+        ),
     )
     assumed = replace(counted.assumed, criterion=replace(criterion, discount=1.0))
-    fit = Fit(Tally.of(going_on.joined(stopping), tally.state_count)[0], assumed)
+    fit = Fit(steps, assumed)
     behaviour = shares(tally.pair_states, tally.visits)
     lesson = _lesson(counted, fit, fit.evaluated(behaviour, monitor), None)
     return replace(lesson, fitted=None)

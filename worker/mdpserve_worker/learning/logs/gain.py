@@ -58,7 +58,7 @@ def gain_over_behaviour(
     count = len(new.influence)
     variance = np.square(new.influence - old.influence).sum() * count / (count - 1)
     stakes = np.square(new.leverage - old.leverage) * fit.visits * (fit.visits >= MIN_VISITS)
-    variance += max(stakes @ judge.missing_spread(new.deviations), 0.0)
+    variance += max(stakes @ judge.missing_spread(new), 0.0)
     margin = margin_of_error(np.sqrt(variance), count) + new.error + old.error
     gain = new.utility - old.utility
     gain = 0.0 - gain if counted.settings.criterion.minimize else gain
@@ -71,7 +71,8 @@ class _Worth(NamedTuple):
     error: float  # of the arithmetic
     influence: Floats  # [E]
     leverage: Floats  # [P] the weight of each of a pair's steps
-    deviations: Floats  # [N] of each step from its pair's mean
+    targets: Floats  # [N] each step's reward and what follows it
+    q: Floats  # [P] their means
 
 
 class _Judge:
@@ -80,7 +81,7 @@ class _Judge:
         lengths = np.diff(log.episode_offsets)
         rows = np.repeat(episodes, lengths)
         self.fit = Fit(counted.tally_of(rows, with_earlier=False), counted.assumed)
-        places = np.zeros(len(counted.tally.pair_actions), np.int32)
+        places = np.zeros(len(counted.tally.pair_actions), np.intp)
         places[self.fit.pairs] = np.arange(len(self.fit.pairs))
         self.states, self._pairs = log.states[rows], places[counted.pairs[rows]]
         self._rewards, self._successors = log.rewards[rows], counted.successors[rows]
@@ -106,17 +107,18 @@ class _Judge:
         influence = np.add.reduceat(widened[self._pairs] * surprises, self._first_rows)
         from_starts = answer.utilities[first_states]
         influence += (from_starts - from_starts.mean()) / len(first_states)
-        deviations = targets - answer.q_table[self._pairs]
         error = answer.error_bound or 0.0
-        return _Worth(float(from_starts.mean()), error, influence, leverage, deviations)
+        return _Worth(
+            float(from_starts.mean()), error, influence, leverage, targets, answer.q_table
+        )
 
-    def missing_spread(self, deviations: Floats) -> Floats:
+    def missing_spread(self, worth: _Worth) -> Floats:
         """[P] what to add to each pair's variance, from the other pairs of its state.
 
         An action that never met a rare payoff looks certain. So each pair is granted as many of its
         state's steps as hold a few such events: their kurtosis is one over the events' chance.
         """
-        fit, squares = self.fit, np.square(deviations)
+        fit, squares = self.fit, np.square(worth.targets - worth.q[self._pairs])
         own = sums(self._pairs, squares, len(fit.visits))
         fourths = sums(self._pairs, np.square(squares), len(fit.visits))
         pooled, fourths, freedom = (

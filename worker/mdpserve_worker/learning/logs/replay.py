@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from mdpserve.arrays import Flags, Floats, Indices, sums
 from mdpserve_worker.engine import Monitor
-from mdpserve_worker.jit import inlined, step_kernel
+from mdpserve_worker.jit import inlined, prefetch, step_kernel
 from mdpserve_worker.learning import returns
 from mdpserve_worker.learning.action_values import (
     Q_LEARNING,
@@ -204,6 +204,12 @@ def _replay_q(
     trail = trails[0]
     row = trail.steps % len(tape.states)
     while trail.steps < steps and trail.episodes < episodes:
+        if row + 8 < len(tape.states):  # the rows to come are known, so memory need not be awaited
+            soon = tape.pairs[row + 8]
+            prefetch(table.q.scores, table.q.pair_offsets[tape.states[row + 8]])
+            prefetch(table.q.scores, soon)
+            prefetch(table.visits, soon)
+            prefetch(table.averaged, soon)
         state, pair, following = tape.states[row], tape.pairs[row], tape.successors[row]
         is_fixed = tape.is_fixed[following]
         if is_fixed:
