@@ -107,8 +107,9 @@ def features(client: ms.Client) -> None:
             "simulate, 100 episodes": ms.Simulate(model, plan, episodes=100, **options),
         }
         for name, task in tasks.items():
-            whole = np.median(seconds(lambda task=task: client.run(task), 9)[4:])
-            computing = client.run(task).compute_seconds
+            spent: list[float] = []
+            times = seconds(lambda t=task, s=spent: s.append(client.run(t).compute_seconds), 9)
+            whole, computing = np.median(times[4:]), np.median(spent[4:])
             rows.append((f"{name}, {size}", f"{computing * 1000:.1f} ms", f"{whole * 1000:.1f} ms"))
         client.publish("timed", plan)
         states = [n % built.states for n in range(10_000)]
