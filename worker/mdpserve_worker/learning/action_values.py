@@ -13,6 +13,7 @@ from mdpserve_worker.learning.chance import (
     COIN,
     OUTCOME,
     START,
+    episode_key,
     random_bits,
 )
 from mdpserve_worker.learning.exploration import (
@@ -98,7 +99,7 @@ def act(
     """Go on until the trail has this many steps or episodes."""
     trail, q = trails[0], table.q
     step, state, pair = trail.steps, unsigned(trail.state), unsigned(trail.pair)
-    key = random_bits(rules.key, trail.episodes, START)  # its own, so that it can be rehearsed
+    key = episode_key(rules.key, trail.episodes)
     dice = random_bits(key, trail.age, OUTCOME)
     while step < steps and trail.episodes < episodes:
         if trail.age == 0:
@@ -106,7 +107,7 @@ def act(
             trail.is_scouting = rules.exploration == OPTIMISTIC and 2 * trail.scouted_steps < step
             if len(walkers.keys) and trail.episodes % len(walkers.keys) == 0:
                 rehearse(walkers, world, q, novelty, (table.visits, table.averaged), rules, trail)
-            key = random_bits(rules.key, trail.episodes, START)
+            key = episode_key(rules.key, trail.episodes)
             state = first_state(world, random_bits(key, 0, START))
             dice = random_bits(key, 0, OUTCOME)
             pair = choose(q, rules, trail, state, random_bits(key, 0, ACTION))

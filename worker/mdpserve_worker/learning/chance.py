@@ -44,6 +44,12 @@ def random_bits(key: Bits, step: int, purpose: int) -> Bits:
 
 
 @inlined
+def episode_key(key: Bits, episode: int) -> Bits:
+    """A stream for one episode, whose draws can then be foreseen whatever came before it."""
+    return random_bits(key, episode, START)
+
+
+@inlined
 def one_of(first: int, end: int, bits: Bits) -> int:
     """An index in the range, from the high bits."""
     offset = (bits >> np.uint64(32)) * np.uint64(end - first) >> np.uint64(32)

@@ -47,7 +47,9 @@ class Control(Sampler):
     def review(self, monitor: Monitor) -> bool:
         self._set_epsilon()
         if minds_free_loops(self.rules) and self.is_survey_due():
-            self._settle_free_loops()
+            loops = self._free_loops()
+            settle(self.table, loops.pairs, loops.worth(self.table.averaged))
+            self.trail["surveyed_at"] = self.trail["steps"]
         return super().review(monitor)
 
     def state(self) -> State:
@@ -59,9 +61,7 @@ class Control(Sampler):
         pairs = self.best_tried(q, visits)
         values = pick(q, pairs)
         if self.counts.any():
-            fit = self._fit()
-            policy = FreeLoops(fit.problem).finishing_policy(q[fit.pairs])[: len(pairs)]
-            pairs = np.where(policy < 0, pairs, fit.pairs[policy])
+            pairs = self._free_loops().made_to_finish(pairs, q)
         return Lesson(self.answer(pairs, values, q, visits))
 
     def _needs_counts(self) -> bool:
@@ -74,13 +74,7 @@ class Control(Sampler):
             usual /= 30  # these two learn the cost of random actions, and scouts leave little need
         self.trail["epsilon"] = usual if given is None else given
 
-    def _fit(self) -> Fit:
+    def _free_loops(self) -> FreeLoops:
         tally = self.tally(self.counts)
-        return Fit(tally, self.assumptions(tally))
-
-    def _settle_free_loops(self) -> None:
-        fit = self._fit()
-        loops = FreeLoops(fit.problem)
-        inside = fit.pairs[loops.pairs]
-        settle(self.table, inside, loops.worth(self.table.averaged[fit.pairs]))
-        self.trail["surveyed_at"] = self.trail["steps"]
+        fit = Fit(tally, self.assumptions(tally))
+        return FreeLoops(fit.problem, fit.pairs)

@@ -68,7 +68,7 @@ class Fit:
                 solve(_only(model, allowed), SolveSettings(criterion=criterion))
                 leaks[:] = 0.0
             except TaskError:
-                model = self._with_leaks(model, allowed)
+                model = self._with_leaks(model, leaks)
         return Problem.of(model, criterion), leaks
 
     def solved(self, monitor: Monitor, min_visits: int = 1, start: Floats | None = None) -> Answer:
@@ -91,7 +91,7 @@ class Fit:
         except TaskError:
             if criterion.factor < 1:
                 raise
-            return plan(self._with_leaks(model, trusted))
+            return plan(self._with_leaks(model, self._leaks(model, trusted)))
 
     def evaluated(self, weights: Floats, monitor: Monitor, start: Floats | None = None) -> Answer:
         """The policy that gives each pair this chance."""
@@ -149,8 +149,7 @@ class Fit:
         leaky = Graph(problem).loops(allowed, Progress(Unattended())).pairs & (problem.rewards > 0)
         return leaky / (self.visits + 1)
 
-    def _with_leaks(self, model: ModelArrays, allowed: Flags) -> ModelArrays:
-        leak = self._leaks(model, allowed)
+    def _with_leaks(self, model: ModelArrays, leak: Floats) -> ModelArrays:
         leaky = leak > 0
         places = model.transition_offsets[1:][leaky]
         kept = model.probabilities * np.repeat(1 - leak, np.diff(model.transition_offsets))

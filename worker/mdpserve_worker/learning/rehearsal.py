@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from mdpserve.arrays import Floats
 from mdpserve_worker.jit import prefetch, step_kernel
-from mdpserve_worker.learning.chance import ACTION, OUTCOME, START, random_bits
+from mdpserve_worker.learning.chance import ACTION, OUTCOME, START, episode_key, random_bits
 from mdpserve_worker.learning.exploration import OPTIMISTIC, Ranked, choose
 from mdpserve_worker.learning.trail import Rules, Trail
 from mdpserve_worker.learning.world import World, first_state, foresee_step, take_step
@@ -49,7 +49,7 @@ def rehearse(
     """From the episode that is just beginning. Scouts are taken to alternate with the others."""
     keys, states, pairs, count = walkers.keys, walkers.states, walkers.pairs, len(walkers.keys)
     for i in range(count):
-        keys[i] = random_bits(rules.key, trail.episodes + i, START)
+        keys[i] = episode_key(rules.key, trail.episodes + i)
         states[i] = first_state(world, random_bits(keys[i], 0, START))
     for age in range(rules.max_age):
         walking = 0

@@ -114,7 +114,7 @@ class QReplay(Replay):
             fit, leaks = self._fit, np.zeros(len(tally.visits))
             self._trusted[fit.pairs] = trusted = fit.trusted(min_visits)
             problem, leaks[fit.pairs] = fit.bounded(trusted)
-            self._loops = FreeLoops(problem, trusted)
+            self._loops = FreeLoops(problem, fit.pairs, trusted)
         # The other pairs go last, in no state's range: they are learned, but never the best.
         self._order = np.argsort(~self._trusted, kind="stable")
         self._places = np.argsort(self._order).astype(np.uint32)
@@ -128,10 +128,9 @@ class QReplay(Replay):
         _replay_q(self._tape, self._table, self._leaks, self.rules, self.trails, steps, episodes)
 
     def review(self, monitor: Monitor) -> bool:
-        if self._loops is not None and self._loops.pairs.any() and minds_free_loops(self.rules):
-            places = self._places[self._fit.pairs]
-            worth = self._loops.worth(self._table.averaged[places])
-            settle(self._table, places[self._loops.pairs], worth)
+        if self._loops is not None and len(self._loops.pairs) and minds_free_loops(self.rules):
+            worth = self._loops.worth(self._table.averaged[self._places])
+            settle(self._table, self._places[self._loops.pairs], worth)
         return super().review(monitor)
 
     def state(self) -> State:
@@ -150,10 +149,7 @@ class QReplay(Replay):
     def _greedy(self) -> Indices:
         q = self._table.averaged[self._places]
         pairs = first_best(self._tally.pair_offsets, np.where(self._trusted, q, -np.inf))
-        if self._loops is None:
-            return pairs
-        policy = self._loops.finishing_policy(q[self._fit.pairs])[: len(pairs)]
-        return np.where(policy < 0, pairs, self._fit.pairs[policy])
+        return pairs if self._loops is None else self._loops.made_to_finish(pairs, q)
 
 
 class TdReplay(Replay):
