@@ -182,7 +182,9 @@ class LearnTask(google.protobuf.message.Message):
 
     @property
     def warm_start(self) -> mdpserve.v1.inputs_pb2.WarmStart:
-        """Go on from an earlier solution. The methods that fit a model add its counts to their own."""
+        """Go on from an earlier solution. The methods that fit a model add its counts to their own,
+        unless they came from sampling another model.
+        """
 
     def __init__(
         self,
@@ -470,7 +472,7 @@ class SimulateTask(google.protobuf.message.Message):
     def model(self) -> mdpserve.v1.model_pb2.Model: ...
     @property
     def criterion(self) -> mdpserve.v1.criterion_pb2.Criterion:
-        """Under `average`, an episode's return is its mean reward over max_episode_steps."""
+        """Under `average`, an episode's return is its mean reward over max_episode_steps, or 0 if it ends."""
 
     @property
     def policy(self) -> mdpserve.v1.inputs_pb2.Policy:
